@@ -1,0 +1,1 @@
+"""The mathematics of diffusion and its speed. Usable without a graph."""

@@ -1,0 +1,53 @@
+"""A recipe describes a network without holding a tensor, so it is cheap to hash and to send.
+
+Every part of a recipe is frozen, hashable and picklable. An `Engine` owns the real weights.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Network_co = TypeVar("Network_co", bound=nn.Module, covariant=True)
+
+Edit = Callable[[Tensor], Tensor]
+"""Takes a float32 weight in its file's shape, on any device, and returns a new one."""
+
+
+class Config(Protocol[Network_co]):
+    """The sizes of a network."""
+
+    half_types: ClassVar[tuple[torch.dtype, ...]]
+    """The 16-bit types that the network tolerates. Without a fast one it runs in float32."""
+
+    def build(self) -> Network_co: ...
+
+
+class Source(Protocol):
+    """Where pristine weights come from."""
+
+    @property
+    def name(self) -> str:
+        """What messages call it: usually a file name."""
+
+    def open(self) -> Mapping[str, Tensor]:
+        """Tensors under the network's key names, read on access, in any type."""
+
+
+class Patch(Protocol):
+    """A change to some weights, such as a LoRA at a strength."""
+
+    def edits(self) -> Mapping[str, Edit]:
+        """What to do to each affected tensor, under the network's key names."""
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[Network_co]):
+    config: Config[Network_co]
+    source: Source
+    patches: tuple[Patch, ...] = ()
+
+    def patched(self, patch: Patch) -> Self:
+        return replace(self, patches=(*self.patches, patch))

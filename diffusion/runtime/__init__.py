@@ -1,0 +1,1 @@
+"""Where speed comes from: kernels, loaded weights, graph capture and step batching."""

@@ -1,0 +1,1 @@
+"""From noise to a latent: noise levels, schedulers, samplers and guidance."""

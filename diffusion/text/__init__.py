@@ -1,0 +1,1 @@
+"""From a prompt to the vectors that condition a denoiser."""

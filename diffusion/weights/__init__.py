@@ -1,0 +1,1 @@
+"""Model files: reading them, recognising them, and patching their tensors."""
