@@ -1,0 +1,1 @@
+"""ComfyUI's names and formats, translated at the edge so that the core never meets them."""

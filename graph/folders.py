@@ -1,0 +1,56 @@
+"""How names in workflows and requests reach files, without ever leaving their folder."""
+
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple, Protocol
+
+MEDIA_KINDS = ("input", "output", "temp")
+
+
+class FileNameError(ValueError):
+    """A name is malformed or points outside its folder."""
+
+
+class MissingFileError(FileNameError):
+    """No folder of the right kind holds the name."""
+
+
+class Folders(Protocol):
+    """Kinds are `input`, `output`, `temp` and model kinds such as `checkpoints` or `loras`."""
+
+    def kinds(self) -> Sequence[str]:
+        """The kinds of model folder."""
+
+    def directory(self, kind: str) -> Path:
+        """Where new files of this kind go. It may not exist yet."""
+
+    def names(self, kind: str) -> Sequence[str]:
+        """Every file of this kind, sorted, with `/` between folders."""
+
+    def find(self, kind: str, name: str) -> Path:
+        """The file called `name`. Raises `MissingFileError`, naming the folders searched."""
+
+
+class SavedFile(NamedTuple):
+    """A file that a node wrote and shows. If it is deleted, the node runs again."""
+
+    filename: str
+    subfolder: str
+    type: str
+    """The kind of folder: `output` or `temp`."""
+
+    def path(self, folders: Folders) -> Path:
+        return folders.directory(self.type) / self.subfolder / self.filename
+
+
+def relative_name(name: str) -> str:
+    """`name` with `/` between its parts, whichever system wrote it. Refuses a way out."""
+    path = PureWindowsPath(name)
+    # Windows drops trailing dots and spaces, so ".. " climbs as well.
+    if path.anchor or any(not part.strip(". ") for part in path.parts):
+        raise FileNameError(f"{name!r} points outside its folder. Use a name inside it.")
+    if any(character < " " or "\ud800" <= character <= "\udfff" for character in name):
+        raise FileNameError(f"{name!r} has a character that file names cannot hold.")
+    if len(name) > 1000 or any(len(part.encode()) > 255 for part in path.parts):
+        raise FileNameError(f"{name[:40]!r}... is too long for a file name.")
+    return "/".join(path.parts)
