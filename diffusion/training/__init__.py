@@ -1,0 +1,1 @@
+"""One trainer, and a small objective for each kind of model."""

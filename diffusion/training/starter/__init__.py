@@ -1,0 +1,1 @@
+"""The starter model: procedurally drawn scenes, and the recipe that learns them."""
