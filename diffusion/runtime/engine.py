@@ -1,0 +1,151 @@
+"""One device, shared by every job of a worker."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from diffusion.recipe import Recipe
+from diffusion.runtime.batcher import Batcher
+from diffusion.runtime.graphs import GraphCache
+from diffusion.runtime.hardware import Hardware
+from diffusion.runtime.memory import OutOfMemoryError, is_out_of_memory, release
+from diffusion.runtime.resident import Resident
+from diffusion.runtime.steps import Step, run_eagerly
+from diffusion.runtime.store import Store
+from diffusion.runtime.streams import CudaStreams, Streams
+
+Network = TypeVar("Network", bound=nn.Module)
+Result = TypeVar("Result")
+
+WEIGHTS_SHARE = 0.6
+"""Of the device's memory, what idle weights may fill by default."""
+MERGED_JOBS = 8
+
+
+class Engine:
+    """Loads networks from recipes and runs them.
+
+    Networks run on one thread, whichever job asks: cuDNN keeps its plans for each thread, a
+    capture must not meet other launches, and a CPU's cores are best given to one product.
+    """
+
+    def __init__(
+        self, device: str = "auto", precision: str = "auto", budget: int | None = None
+    ) -> None:
+        self.hardware = Hardware.choose(device, precision)
+        self.device = self.hardware.device
+        self.precision = self.hardware.precision
+        self.concurrency = MERGED_JOBS if self.hardware.is_nvidia else 1
+        """How many jobs are worth running at once."""
+        self.streams = Streams()
+        self.graphs: GraphCache | None = None
+        if self.hardware.is_nvidia:
+            self.streams = CudaStreams(self.device)
+            self.graphs = GraphCache(self.streams.record)
+        if budget is None:
+            budget = int(WEIGHTS_SHARE * self.hardware.memory)
+        self.store = Store(self.hardware, budget, on_eviction=self._forget_graphs)
+        self._thread_id: int | None = None
+        self._thread = ThreadPoolExecutor(1, "device", initializer=self._start_thread)
+        self.batcher = Batcher(self._thread, self.streams, self._run_steps)
+
+    def dtype(self, recipe: Recipe[Any]) -> torch.dtype:
+        return self.hardware.dtype(recipe.config.half_types)
+
+    def upload(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """Moves a tensor to the device, without waiting for the work that is queued there."""
+        is_cuda = self.device.type == "cuda"
+        if is_cuda and tensor.is_cpu:
+            tensor = tensor.contiguous().pin_memory()
+        return tensor.to(self.device, non_blocking=is_cuda).to(dtype or tensor.dtype)
+
+    def download(self, tensor: Tensor) -> Tensor:
+        """Moves a tensor to the CPU, 16-bit types as float32. Only the calling thread waits."""
+        tensor = tensor.float() if tensor.is_floating_point() else tensor
+        if not tensor.is_cuda:
+            return tensor.cpu()
+        pinned = tensor.to("cpu", non_blocking=True)
+        torch.cuda.current_stream(self.device).record_event().synchronize()
+        return pinned.clone()
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Runs on the device's thread, without gradients. If memory runs out it is run again."""
+        work = partial(self._with_room, partial(function, *arguments))
+        if threading.get_ident() == self._thread_id:
+            return work()
+        return self._thread.submit(work).result()
+
+    @contextmanager
+    def lease(self, recipe: Recipe[Network], *, plain: bool = False) -> Iterator[Network]:
+        """The network, which stays loaded and unchanged meanwhile. Use it within `call`.
+
+        A `plain` network is a copy of its own, which is slower but takes gradients.
+        """
+        with self.store.lease(recipe, plain) as resident:
+            if resident.patches != recipe.patches:
+                self.call(self._merge, resident, recipe)
+            yield cast(Network, resident.network)
+
+    def run(
+        self, recipe: Recipe[Network], function: Callable[..., Result], *tensors: Tensor
+    ) -> Result:
+        """Calls `function(network, *tensors)` in the network's type. Results come to the CPU."""
+        dtype = self.dtype(recipe)
+        inputs = [self.upload(x, dtype if x.is_floating_point() else None) for x in tensors]
+        with self.lease(recipe) as network:
+            result = self.call(function, network, *inputs)
+        return cast(Result, tree_map_only(Tensor, self.download, result))
+
+    def free(self) -> None:
+        """Unloads every network that no job is using."""
+        self.call(self._make_room)
+
+    def close(self) -> None:
+        self.free()
+        self._thread.shutdown()
+
+    def _start_thread(self) -> None:
+        self._thread_id = threading.get_ident()
+        torch.set_grad_enabled(False)
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+            # Torch would otherwise round the inputs of float32 convolutions to 10 bits.
+            torch.backends.cudnn.allow_tf32 = bool(self.hardware.half_types)
+
+    def _merge(self, resident: Resident, recipe: Recipe[Any]) -> None:
+        self.store.shrink(self.store.budget)
+        resident.merge(recipe.patches)
+
+    def _run_steps(self, steps: Sequence[Step]) -> Tensor:
+        return self._with_room(partial(self.graphs.run if self.graphs else run_eagerly, steps))
+
+    def _with_room(self, work: Callable[[], Result]) -> Result:
+        for _ in range(2):
+            try:
+                return work()
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            # Outside the handler, where the traceback no longer holds the attempt's tensors.
+            self._make_room()
+        raise OutOfMemoryError(
+            f"Out of memory on {self.device}, even with idle models unloaded. "
+            "Use a smaller picture or batch, or fewer models at once."
+        )
+
+    def _make_room(self) -> None:
+        self.store.shrink(0)
+        self._forget_graphs()
+        release(self.device)
+
+    def _forget_graphs(self) -> None:
+        """Graphs hold the addresses of weights, and keep their networks alive."""
+        if self.graphs:
+            self.graphs.clear()

@@ -1,0 +1,1 @@
+"""The handful of operations that networks are made of, in a plain form and in fast ones."""

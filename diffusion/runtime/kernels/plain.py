@@ -1,0 +1,106 @@
+"""Each operation in plain torch: the reference for its fast forms, and what training uses.
+
+Activations are channels-last: [rows, height, width, channels] or [rows, tokens, channels].
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class Affine(NamedTuple):
+    """The parameters of a normalisation."""
+
+    weight: Tensor
+    bias: Tensor
+    eps: float
+
+
+def channels_first(x: Tensor) -> Tensor:
+    return x.permute(0, 3, 1, 2)
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1)
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
+
+
+class Kernels:
+    """Subclasses override what they do faster. Only this class supports gradients."""
+
+    fuses_upsampling = False
+    """Whether enlarging layers should use `doubling_conv`, which needs a derived weight."""
+
+    def pack_linear(self, weight: Tensor) -> Tensor:
+        """The form in which `linear` and `gated_linear` want a weight."""
+        return weight.contiguous()
+
+    def pack_conv(self, weight: Tensor, stride: int, padding: int) -> Tensor:
+        """The form in which `conv` wants a weight."""
+        return weight.contiguous(memory_format=torch.channels_last)
+
+    def pack_doubling_conv(self, weight: Tensor) -> Tensor:
+        """The form in which `doubling_conv` wants a weight."""
+        return weight.contiguous(memory_format=torch.channels_last)
+
+    def linear(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None = None
+    ) -> Tensor:
+        y = functional.linear(x, weight, bias)
+        return y if residual is None else y + residual
+
+    def gated_linear(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """GEGLU: the first half of a projection, times the GELU of the second."""
+        value, gate = self.linear(x, weight, bias).chunk(2, dim=-1)
+        return value * functional.gelu(gate)
+
+    def conv(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        stride: int,
+        padding: int,
+        residual: Tensor | None = None,
+    ) -> Tensor:
+        y = channels_last(functional.conv2d(channels_first(x), weight, bias, stride, padding))
+        return y if residual is None else y + residual
+
+    def doubling_conv(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """A transposed 4x4 convolution of stride 2."""
+        return channels_last(functional.conv_transpose2d(channels_first(x), weight, bias, 2, 1))
+
+    def group_norm(
+        self, x: Tensor, groups: int, affine: Affine, silu: bool, shift: Tensor | None = None
+    ) -> Tensor:
+        """Adds `shift` [rows, channels] first, and applies SiLU last."""
+        if shift is not None:
+            x = x + shift[:, None, None]
+        y = channels_last(functional.group_norm(channels_first(x), groups, *affine))
+        return functional.silu(y) if silu else y
+
+    def add_layer_norm(
+        self, x: Tensor, update: Tensor | None, affine: Affine
+    ) -> tuple[Tensor, Tensor]:
+        """The sum of `x` and `update`, and that sum normalised."""
+        if update is not None:
+            x = x + update
+        return x, functional.layer_norm(x, x.shape[-1:], *affine)
+
+    def attention(
+        self, query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool = False
+    ) -> Tensor:
+        """Torch keeps the scores in float32, so they cannot overflow a 16-bit type."""
+        query, key, value = (split_heads(x, heads) for x in (query, key, value))
+        return join_heads(
+            functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+        )
