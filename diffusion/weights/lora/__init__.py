@@ -1,0 +1,1 @@
+"""LoRA and its relatives: reading their keys, their arithmetic, and fitting them to a model."""
