@@ -24,15 +24,34 @@ class Alias:
 
 
 SWITCH = {"enable": True, "disable": False}
+CROP = {"disabled": False, "center": True}
+KEEP_SIZE = {"width": 0, "height": 0, "crop": False}
+PREDICTION = {"eps": "eps", "v_prediction": "v", "lcm": "lcm", "x0": "x0"}
 
 ALIASES: Mapping[str, Alias] = {
     "CheckpointLoaderSimple": Alias("LoadCheckpoint"),
     "CLIPTextEncode": Alias("CLIPEncode"),
-    "ControlNetApplyAdvanced": Alias("ApplyControlNet"),
+    "ControlNetApplyAdvanced": Alias("ApplyControlNet", absent=("mode",)),
     "ControlNetApply": Alias(
         "ApplyControlNet",
         renamed={"conditioning": "positive"},
-        absent=("negative", "start_percent", "end_percent"),
+        absent=("negative", "start_percent", "end_percent", "mode", "vae"),
         outputs=("positive",),
     ),
+    "KSamplerAdvanced": Alias(
+        "KSamplerAdvanced", values={"add_noise": SWITCH, "return_with_leftover_noise": SWITCH}
+    ),
+    "ModelSamplingDiscrete": Alias("ModelSamplingDiscrete", values={"sampling": PREDICTION}),
+    "ModelSamplingContinuousEDM": Alias(
+        "ModelSamplingContinuousEDM", values={"sampling": {"v_prediction": "v", "eps": "eps"}}
+    ),
+    "LatentUpscale": Alias("LatentUpscale", absent=("scale_by",), values={"crop": CROP}),
+    "LatentUpscaleBy": Alias("LatentUpscale", fixed=KEEP_SIZE),
+    "LatentComposite": Alias(
+        "LatentComposite",
+        renamed={"samples_to": "destination", "samples_from": "source"},
+        absent=("resize_source", "mask"),
+    ),
+    "LatentCompositeMasked": Alias("LatentComposite", absent=("feather",)),
+    "LatentFromBatch": Alias("LatentFromBatch", fixed={"exact": False}),
 }
