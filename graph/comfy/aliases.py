@@ -45,6 +45,10 @@ ALIASES: Mapping[str, Alias] = {
     "ModelSamplingContinuousEDM": Alias(
         "ModelSamplingContinuousEDM", values={"sampling": {"v_prediction": "v", "eps": "eps"}}
     ),
+    "VAEDecode": Alias("VAEDecode", absent=("tile_size",)),
+    "VAEEncode": Alias("VAEEncode", absent=("tile_size",)),
+    "VAEDecodeTiled": Alias("VAEDecode"),
+    "VAEEncodeTiled": Alias("VAEEncode"),
     "LatentUpscale": Alias("LatentUpscale", absent=("scale_by",), values={"crop": CROP}),
     "LatentUpscaleBy": Alias("LatentUpscale", fixed=KEEP_SIZE),
     "LatentComposite": Alias(
