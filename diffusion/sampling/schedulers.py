@@ -1,0 +1,109 @@
+"""A scheduler picks the falling sigmas that a sampler visits, ending at zero.
+
+Arithmetic is in float32, for the reason given in `levels`.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby
+from types import MappingProxyType
+
+import torch
+from torch import Tensor
+
+from diffusion.sampling.levels import NoiseLevels
+
+Sigmas = tuple[float, ...]
+Scheduler = Callable[[NoiseLevels, int], Sigmas]
+
+
+def normal(levels: NoiseLevels, steps: int) -> Sigmas:
+    """Even in time, from the highest level to the lowest."""
+    return (*_even_in_time(levels, steps), 0.0)
+
+
+def sgm_uniform(levels: NoiseLevels, steps: int) -> Sigmas:
+    """Even in time, stopping one interval short of the lowest level."""
+    return (*_even_in_time(levels, steps + 1)[:-1], 0.0)
+
+
+def simple(levels: NoiseLevels, steps: int) -> Sigmas:
+    """Evenly spaced trained levels, counted from the highest."""
+    stride = len(levels.table) / steps
+    return _trained(levels, (-1 - int(step * stride) for step in range(steps)))
+
+
+def ddim_uniform(levels: NoiseLevels, steps: int) -> Sigmas:
+    """Whole strides from timestep 1, so often a step more than asked."""
+    count = len(levels.table)
+    return _trained(levels, reversed(range(1, count, max(count // steps, 1))))
+
+
+def ddim_original(levels: NoiseLevels, steps: int) -> Sigmas:
+    """As `ddim_uniform`, but a stride that ends just past the highest level counts."""
+    count = len(levels.table)
+    strides = reversed(range(1, count + 1, max(count // steps, 1)))
+    return _trained(levels, dict.fromkeys(min(index, count - 1) for index in strides))
+
+
+def beta(levels: NoiseLevels, steps: int, alpha: float = 0.6, beta: float = 0.6) -> Sigmas:
+    """Quantiles of a beta distribution, dense at both ends (Lee et al., 2024)."""
+    from scipy.special import betaincinv  # slow to import
+
+    shares = betaincinv(alpha, beta, [1 - step / steps for step in range(steps)])
+    indices = (round(share * (len(levels.table) - 1)) for share in shares)
+    return _trained(levels, (index for index, _ in groupby(indices)))
+
+
+def turbo(levels: NoiseLevels, steps: int, denoise: float = 1.0) -> Sigmas:
+    """The first few of the ten levels that SD Turbo was distilled on."""
+    timesteps = range(100 * int(10 * denoise) - 1, 0, -100)[:steps]
+    return (*map(levels.sigma, timesteps), 0.0)
+
+
+def karras(lowest: float, highest: float, steps: int, rho: float = 7.0) -> Sigmas:
+    """Even in sigma^(1/rho) (Karras et al., 2022)."""
+    first, last = highest ** (1 / rho), lowest ** (1 / rho)
+    return _ended((first + torch.linspace(0, 1, steps) * (last - first)) ** rho)
+
+
+def exponential(lowest: float, highest: float, steps: int) -> Sigmas:
+    """Even in log sigma."""
+    return _ended(torch.linspace(math.log(highest), math.log(lowest), steps).exp())
+
+
+def kl_optimal(lowest: float, highest: float, steps: int) -> Sigmas:
+    """Even in arctan sigma (Sabour et al., 2024)."""
+    return _ended(torch.linspace(math.atan(highest), math.atan(lowest), steps).tan())
+
+
+def _over_whole_range(spacing: Callable[[float, float, int], Sigmas]) -> Scheduler:
+    return lambda levels, steps: spacing(levels.sigma_min, levels.sigma_max, steps)
+
+
+SCHEDULERS: Mapping[str, Scheduler] = MappingProxyType(
+    {
+        "normal": normal,
+        "karras": _over_whole_range(karras),
+        "exponential": _over_whole_range(exponential),
+        "sgm_uniform": sgm_uniform,
+        "simple": simple,
+        "ddim_uniform": ddim_uniform,
+        "ddim_original": ddim_original,
+        "beta": beta,
+        "kl_optimal": _over_whole_range(kl_optimal),
+    }
+)
+
+
+def _even_in_time(levels: NoiseLevels, count: int) -> Sigmas:
+    first, last = levels.timestep(levels.sigma_max), levels.timestep(levels.sigma_min)
+    return tuple(map(levels.sigma, torch.linspace(first, last, count).tolist()))
+
+
+def _trained(levels: NoiseLevels, indices: Iterable[int]) -> Sigmas:
+    return _ended(levels.table[list(indices)])
+
+
+def _ended(sigmas: Tensor) -> Sigmas:
+    return (*sigmas.tolist(), 0.0)

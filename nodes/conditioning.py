@@ -1,0 +1,108 @@
+"""Mixing prompts, and confining them to a place or a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated
+
+import torch
+from torch.nn import functional
+
+from diffusion.conditioning import Area, Condition, Conditioning, Window
+from diffusion.latent import CELL
+from diffusion.resize import fit_batch
+from graph import Range, node
+
+from .context import Context
+from .latents import LatentSide, Offset
+from .ports import Fraction, Mask
+
+Strength = Annotated[float, Range(0, 10, 0.01), "Its weight where conditions overlap."]
+
+
+@node("ConditioningCombine")
+def conditioning_combine(
+    conditioning_1: Conditioning, conditioning_2: Conditioning
+) -> Conditioning:
+    """Run both at every step, and average what they predict."""
+    return Conditioning(conditioning_1.conditions + conditioning_2.conditions)
+
+
+@node("ConditioningAverage")
+def conditioning_average(
+    context: Context,
+    conditioning_to: Conditioning,
+    conditioning_from: Conditioning,
+    conditioning_to_strength: Fraction = 1.0,
+) -> Conditioning:
+    """Blend two prompts into one, token by token."""
+    other = _only(context, conditioning_from)
+
+    def blend(condition: Condition) -> Condition:
+        missing = condition.context.shape[1] - other.context.shape[1]
+        text = functional.pad(other.context, (0, 0, 0, missing))
+        pooled = condition.pooled if other.pooled is None else other.pooled
+        if condition.pooled is not None and other.pooled is not None:
+            pooled = other.pooled.lerp(condition.pooled, conditioning_to_strength)
+        text = text.lerp(condition.context, conditioning_to_strength)
+        return replace(condition, context=text, pooled=pooled)
+
+    return each(conditioning_to, blend)
+
+
+@node("ConditioningConcat")
+def conditioning_concat(
+    context: Context, conditioning_to: Conditioning, conditioning_from: Conditioning
+) -> Conditioning:
+    """Append one prompt to another. Their words were encoded apart, so they mingle less."""
+    other = _only(context, conditioning_from)
+
+    def append(condition: Condition) -> Condition:
+        tail = fit_batch(other.context, len(condition.context))
+        return replace(condition, context=torch.cat([condition.context, tail], dim=1))
+
+    return each(conditioning_to, append)
+
+
+@node("ConditioningZeroOut")
+def conditioning_zero_out(conditioning: Conditioning) -> Conditioning:
+    """Replace a prompt's vectors with zeros, which SDXL takes for no prompt at all."""
+
+    def zero(condition: Condition) -> Condition:
+        pooled = None if condition.pooled is None else torch.zeros_like(condition.pooled)
+        return replace(condition, context=torch.zeros_like(condition.context), pooled=pooled)
+
+    return each(conditioning, zero)
+
+
+@node("ConditioningSetArea")
+def conditioning_set_area(
+    conditioning: Conditioning,
+    width: LatentSide = 64,
+    height: LatentSide = 64,
+    x: Offset = 0,
+    y: Offset = 0,
+    strength: Strength = 1.0,
+) -> Conditioning:
+    """Paint a rectangle with this prompt, as if it were a picture of its own."""
+    area = Area(y // CELL, x // CELL, height // CELL, width // CELL)
+    return each(conditioning, lambda condition: replace(condition, area=area, strength=strength))
+
+
+@node("ConditioningSetTimestepRange")
+def conditioning_set_timestep_range(
+    conditioning: Conditioning, start: Fraction = 0.0, end: Fraction = 1.0
+) -> Conditioning:
+    """Use a prompt for a part of the noise range only: 0 is pure noise, and 1 the picture."""
+    return each(conditioning, lambda condition: replace(condition, window=Window(start, end)))
+
+
+def each(conditioning: Conditioning, change: Callable[[Condition], Condition]) -> Conditioning:
+    return Conditioning(tuple(map(change, conditioning.conditions)))
+
+
+def _only(context: Context, conditioning: Conditioning) -> Condition:
+    if not conditioning.conditions:
+        raise ValueError("conditioning_from is empty. Connect it to an encoded prompt.")
+    if len(conditioning.conditions) > 1:
+        context.warn("conditioning_from combines several prompts, and only the first is used.")
+    return conditioning.conditions[0]

@@ -1,0 +1,23 @@
+"""Inputs and limits that nodes which resize or repeat have in common."""
+
+from typing import Annotated
+
+from graph import Range
+
+from .ports import MAX_BATCH, MAX_SIDE
+
+MAX_PIXELS = 2 * MAX_SIDE**2
+
+Position = Annotated[int, Range(0, MAX_SIDE), "In pixels, from the top left."]
+BatchIndex = Annotated[int, Range(0, MAX_BATCH - 1), "The first to take, counting from 0."]
+Crop = Annotated[bool, "Cut to the new proportions around the centre, instead of stretching."]
+ScaleBy = Annotated[float, Range(0.01, 8, 0.01), "Multiplies the size that the other inputs give."]
+
+
+def check_size(count: int, height: int, width: int) -> None:
+    """Refuses a batch before it is allocated, where it could exhaust the machine's memory."""
+    if count * height * width > MAX_PIXELS:
+        raise ValueError(
+            f"{count} pictures of {width}x{height} are more than {MAX_PIXELS:,} pixels. "
+            "Use a smaller size or batch."
+        )
