@@ -1,0 +1,81 @@
+"""Hints that keep a part of the picture's own pixels or colours."""
+
+import cv2
+import numpy as np
+
+from diffusion.annotators.pictures import Map, Picture, fit, fit_drawing, white_where
+
+LUMINANCE = np.array([[0.2125, 0.7154, 0.0721]], np.float32)
+SHUFFLE_CELL = 256
+COLOR_CELL = 64
+HOLE = -1.0
+"""What ControlNet's inpainting model reads as "repaint this pixel"."""
+
+
+def unchanged(picture: Picture) -> Picture:
+    return picture
+
+
+def grey(picture: Picture) -> Picture:
+    return cv2.transform(picture, LUMINANCE)
+
+
+def binary(picture: Picture, threshold: float = 100) -> Picture:
+    """At 0 or 255, where the result would be blank, Otsu's method picks the threshold."""
+    method = cv2.THRESH_BINARY | (0 if 0 < threshold < 255 else cv2.THRESH_OTSU)
+    return cv2.threshold(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), threshold, 255, method)[1]
+
+
+def blur(picture: Picture, sigma: float = 4) -> Picture:
+    return cv2.GaussianBlur(picture, (0, 0), sigma) if sigma else picture
+
+
+def tile(picture: Picture, levels: int = 3) -> Picture:
+    """Without the detail of some octaves."""
+    return fit(_shrunk(picture, 2**levels), picture, cv2.INTER_CUBIC)
+
+
+def color(picture: Picture) -> Picture:
+    """A coarse grid of the picture's colours."""
+    return fit_drawing(_shrunk(picture, COLOR_CELL), picture)
+
+
+def shuffle(picture: Picture, seed: int = 0) -> Picture:
+    """Warped beyond recognition by a smooth random flow."""
+    random, (height, width), cell = np.random.default_rng(seed), picture.shape[:2], SHUFFLE_CELL
+
+    def places(length: int) -> Map:
+        knots = random.uniform(size=(height // cell + 2, width // cell + 2)).astype(np.float32)
+        size = (width + 2 * cell, height + 2 * cell)
+        field = cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)[cell:-cell, cell:-cell]
+        return cv2.normalize(field, np.empty_like(field), 0, length - 1, cv2.NORM_MINMAX)
+
+    return cv2.remap(picture, places(width), places(height), cv2.INTER_LINEAR)
+
+
+def inpaint(picture: Picture, mask: Map | None = None) -> Map:
+    return np.where(_hole(picture, mask)[..., None], np.float32(HOLE), picture / np.float32(255))
+
+
+def inpaint_black(picture: Picture, mask: Map | None = None) -> Picture:
+    return picture & ~white_where(_hole(picture, mask))[..., None]
+
+
+def outpaint(picture: Picture, mask: Map | None = None) -> Picture:
+    """Black where the mask is set or, without a mask, around the middle."""
+    return inpaint_black(picture, ~_hole(picture, None) if mask is None else mask)
+
+
+def _hole(picture: Picture, mask: Map | None) -> Map:
+    """Where the mask is set or, without one, a centred box of half the picture's sides."""
+    if mask is not None:
+        return fit(mask.astype(np.float32), picture) > 0.5
+    height, width = picture.shape[:2]
+    hole = np.zeros((height, width), bool)
+    hole[height // 4 : height - height // 4, width // 4 : width - width // 4] = True
+    return hole
+
+
+def _shrunk(picture: Picture, factor: int) -> Picture:
+    height, width = (max(round(side / factor), 1) for side in picture.shape[:2])
+    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)

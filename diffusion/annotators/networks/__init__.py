@@ -1,0 +1,1 @@
+"""The annotators' networks, under the key names of their published files."""

@@ -1,0 +1,1 @@
+"""OpenPose: finding people's bodies, hands and faces, and drawing them."""
