@@ -15,6 +15,18 @@ class MissingFileError(FileNameError):
     """No folder of the right kind holds the name."""
 
 
+class SavedFile(NamedTuple):
+    """A file that a node wrote and shows. If it is deleted, the node runs again."""
+
+    filename: str
+    subfolder: str
+    type: str
+    """The kind of folder: `output` or `temp`."""
+
+    def path(self, folders: "Folders") -> Path:
+        return folders.directory(self.type) / self.subfolder / self.filename
+
+
 class Folders(Protocol):
     """Kinds are `input`, `output`, `temp` and model kinds such as `checkpoints` or `loras`."""
 
@@ -30,24 +42,15 @@ class Folders(Protocol):
     def find(self, kind: str, name: str) -> Path:
         """The file called `name`. Raises `MissingFileError`, naming the folders searched."""
 
-
-class SavedFile(NamedTuple):
-    """A file that a node wrote and shows. If it is deleted, the node runs again."""
-
-    filename: str
-    subfolder: str
-    type: str
-    """The kind of folder: `output` or `temp`."""
-
-    def path(self, folders: Folders) -> Path:
-        return folders.directory(self.type) / self.subfolder / self.filename
+    def save(self, kind: str, prefix: str, suffix: str, data: bytes) -> SavedFile:
+        """Write `<prefix>_00001_<suffix>`, counting on. A `/` in the prefix makes a subfolder."""
 
 
 def relative_name(name: str) -> str:
     """`name` with `/` between its parts, whichever system wrote it. Refuses a way out."""
     path = PureWindowsPath(name)
-    # Windows drops trailing dots and spaces, so ".. " climbs as well.
-    if path.anchor or any(not part.strip(". ") for part in path.parts):
+    # Windows drops trailing dots and spaces, so ".. " climbs too, and "./C:" names a drive.
+    if path.anchor or any(not part.strip(". ") or part[1:2] == ":" for part in path.parts):
         raise FileNameError(f"{name!r} points outside its folder. Use a name inside it.")
     if any(character < " " or "\ud800" <= character <= "\udfff" for character in name):
         raise FileNameError(f"{name!r} has a character that file names cannot hold.")

@@ -1,0 +1,1 @@
+"""Running workflows: cache keys, the result cache, scheduling, the job queue and workers."""

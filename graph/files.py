@@ -1,0 +1,32 @@
+"""Telling when a file has changed, and writing one so that nobody sees half of it."""
+
+import os
+import uuid
+from pathlib import Path
+
+Stamp = tuple[int, int, int] | None
+
+
+def stamp(path: Path) -> Stamp:
+    """Differs after any edit or replacement. None if the file is gone."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def write_whole(path: Path, data: bytes, *, overwrite: bool = False) -> None:
+    """The file appears complete or not at all. Raises `FileExistsError` if the name is taken."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        draft.write_bytes(data)
+        if not overwrite:
+            try:
+                return os.link(draft, path)
+            except OSError:
+                # The name is taken, or the disk has no hard links (exFAT) and we reserve it.
+                path.touch(exist_ok=False)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
