@@ -106,7 +106,7 @@ def _reader(file: WeightsFile) -> "PickleReader | safe_open":
                 "Download it again."
             ) from error
     if start.startswith((ZIP_MAGIC, LEGACY_MAGIC)):
-        return PickleReader(file.path, mapped=start.startswith(ZIP_MAGIC))
+        return PickleReader(file.path, is_zip=start.startswith(ZIP_MAGIC))
     raise ModelFileError(f"{file.name} {_diagnosis(start)}")
 
 

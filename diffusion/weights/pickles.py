@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import warnings
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -17,7 +16,7 @@ LEGACY_MAGIC = b"\x80\x02\x8a\x0a"
 
 _REMAP_BYTES = 256 << 20
 _MAX_NESTING = 4
-_WRAPPERS = ("state_dict", "string_to_param")
+_WRAPPERS = ("state_dict", "string_to_param", "params_ema", "params")
 
 # What trainers leave beside the weights. Each name is unpickled as an `_Inert`.
 _BYSTANDERS = (
@@ -48,9 +47,10 @@ class _Inert:
 class PickleReader:
     """The weights in a pickle. Those of a zip pickle are mapped, and so read only on demand."""
 
-    def __init__(self, path: Path, mapped: bool) -> None:
+    def __init__(self, path: Path, is_zip: bool) -> None:
         self._path = path
-        self._mapped = mapped
+        # Only a path can be mapped, but torch goes by the ending of one that it is given.
+        self._mapped = is_zip and path.suffix != ".safetensors"
         self._load()
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -78,8 +78,9 @@ def _allow_bystanders() -> None:
 def _unpickle(path: Path, mapped: bool) -> object:
     _allow_bystanders()
     try:
-        with warnings.catch_warnings(action="ignore"):  # They advise `weights_only=False`.
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
+        with path.open("rb") as stream:
+            source = path if mapped else stream
+            return torch.load(source, map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
         reason = f"would run {named[1]}" if named else "uses a newer pickle protocol or is damaged"

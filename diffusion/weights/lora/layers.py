@@ -90,7 +90,8 @@ def read_layers(file: LoraFile) -> Mapping[Target, Layer]:
         if spelled == "A":
             peft = _peft_settings(file) if peft is None else peft
             layers[target] = _with_peft_alpha(layer, peft, target.owner, path)
-    return layers
+    # Tools that prune layers may leave their alphas behind.
+    return {target: layer for target, layer in layers.items() if set(layer.keys) != {"alpha"}}
 
 
 def _target(path: str, parameter: str) -> Target:

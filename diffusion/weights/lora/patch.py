@@ -98,11 +98,12 @@ def _check(
 ) -> None:
     name, family = file.weights.name, lora_family(file)
     base = f"{model.recipe.source.name} ({model.family.name})"
+    made_for = family.name if family else "another model"
+    misfit = f"{name} is for {made_for} and does not fit {base}"
     cure = f"Choose a LoRA for {model.family.name}."
     if misshapen := [key for fit in fits.values() for key in fit.misshapen]:
         raise ModelFileError(
-            f"{name} is for {family.name if family else 'another model'} and does not fit {base}: "
-            f"{len(misshapen)} layers differ in shape, such as {misshapen[0]}. {cure}"
+            f"{misfit}: {len(misshapen)} layers differ in shape, such as {misshapen[0]}. {cure}"
         )
     # Without text encoders to patch, a LoRA's text layers were left out on purpose.
     offered = sum(len(fits) > 1 or target.owner == UNET for target in read_layers(file))
@@ -110,7 +111,7 @@ def _check(
     if not offered:
         raise ModelFileError(f"{name} changes only text encoders. Give LoraLoader a `clip` for it.")
     if not matched:
-        raise ModelFileError(f"None of the {offered} layers of {name} is in {base}. {cure}")
+        raise ModelFileError(f"{misfit}: none of its {offered} layers matches. {cure}")
     if matched < offered:
         warn(
             f"Only {matched} of the {offered} layers of {name} are in {base}. The rest are unused."
