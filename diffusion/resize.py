@@ -24,7 +24,12 @@ def resize(x: Tensor, height: int, width: int, method: Method, crop: bool = Fals
 
 def resize_mask(mask: Tensor, height: int, width: int) -> Tensor:
     """From [batch, height, width] or [height, width] to [batch, 1, height, width], bilinearly."""
-    return resize(mask.reshape(-1, 1, *mask.shape[-2:]), height, width, "bilinear")
+    return resize(mask_batch(mask)[:, None], height, width, "bilinear")
+
+
+def mask_batch(mask: Tensor) -> Tensor:
+    """As [batch, height, width], since plugins also give masks with an axis fewer or more."""
+    return mask.reshape(-1, *mask.shape[-2:])
 
 
 def crop_to_aspect(x: Tensor, height: int, width: int) -> Tensor:

@@ -14,7 +14,7 @@ from graph import Range, node
 
 from .context import Context
 from .latents import LatentSide, Offset
-from .ports import Fraction, Mask
+from .ports import Fraction
 
 Strength = Annotated[float, Range(0, 10, 0.01), "Its weight where conditions overlap."]
 

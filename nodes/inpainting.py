@@ -1,26 +1,34 @@
 """Repainting a part of a picture."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from diffusion.autoencoding import encode
+from diffusion.filters import fade_inwards
 from diffusion.latent import CELL, Latent
 from diffusion.models import Vae
-from diffusion.resize import fit_batch, resize_mask
+from diffusion.resize import fit_batch, mask_batch, resize_mask
 from graph import Range, node
 
 from .context import Context
 from .ports import Image, Mask
+from .sizes import Margin, check_size
+from .transforms import with_channels_of
+
+
+class Padded(NamedTuple):
+    image: Image
+    mask: Mask
 
 
 @node("SetLatentNoiseMask")
 def set_latent_noise_mask(samples: Latent, mask: Mask) -> Latent:
     """Have samplers repaint only the masked part, starting from what is there."""
-    return replace(samples, noise_mask=mask.reshape(-1, *mask.shape[-2:]))
+    return replace(samples, noise_mask=mask_batch(mask))
 
 
 @node("VAEEncodeForInpaint")
@@ -41,6 +49,58 @@ def vae_encode_for_inpaint(
             grown = functional.max_pool2d(grown, window, stride=1, padding=padding)
         grown = grown[:, : hole.shape[1], : hole.shape[2]]
     return Latent(encode(context.engine, vae, _erased(pixels, hole)), grown, hole_is_blank=True)
+
+
+@node("PasteBack")
+def paste_back(
+    original: Image,
+    repainted: Annotated[Image, "What the sampler and the VAE made of it."],
+    mask: Mask,
+    feather: Annotated[Margin, "Fade in over this many pixels, inside the mask."] = 0,
+) -> Image:
+    """Take only the masked part of a repainted picture. Every other pixel stays as it was."""
+    count = max(len(original), len(repainted))
+    result = fit_batch(original, count).clone()
+    under = result if repainted.shape[1:3] == result.shape[1:3] else result[_encoded_part(result)]
+    if repainted.shape[1:3] != under.shape[1:3]:
+        raise ValueError(
+            f"The repainted picture is {repainted.shape[2]}x{repainted.shape[1]}, but the original "
+            f"is {result.shape[2]}x{result.shape[1]}. Bring them to one size with ImageScale."
+        )
+    weight = fade_inwards(resize_mask(mask, *result.shape[1:3])[:, 0], feather)
+    weight = weight if under is result else weight[_encoded_part(result)]
+    over = fit_batch(with_channels_of(original, repainted), count)
+    under.lerp_(over, fit_batch(weight, count)[..., None])
+    return result
+
+
+@node("ImagePadForOutpaint")
+def image_pad_for_outpaint(
+    image: Image,
+    left: Margin = 0,
+    top: Margin = 0,
+    right: Margin = 0,
+    bottom: Margin = 0,
+    feathering: Annotated[Margin, "How far the mask fades into the picture."] = 40,
+) -> Padded:
+    """Add grey margins to a picture, with the mask that repaints them."""
+    count, height, width, _ = image.shape
+    check_size(count, top + height + bottom, left + width + right)
+
+    def nearness(length: int, before: int, after: int) -> Tensor:
+        places = torch.arange(length)
+        return torch.maximum(
+            bool(before) * (1 - places / feathering),
+            bool(after) * (1 - (length - places) / feathering),
+        ).clamp(min=0)
+
+    inside = torch.zeros(height, width)
+    if 0 < 2 * feathering < min(height, width):
+        inside = nearness(height, top, bottom)[:, None].maximum(nearness(width, left, right)) ** 2
+    return Padded(
+        functional.pad(image, (0, 0, left, right, top, bottom), value=0.5),
+        functional.pad(inside[None], (left, right, top, bottom), value=1.0),
+    )
 
 
 def _trimmed(pixels: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:

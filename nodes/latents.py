@@ -13,8 +13,8 @@ from diffusion.resize import fit_batch, resize
 from graph import Range, node
 
 from .context import Context
-from .ports import MAX_BATCH, MAX_SIDE, BatchSize, Image, Mask
-from .sizes import BatchIndex, Crop, ScaleBy, check_size
+from .ports import MAX_SIDE, BatchSize, Image, Mask
+from .sizes import BatchIndex, Copies, Crop, ScaleBy, check_size
 
 SMALLEST_SIDE = 64
 
@@ -122,7 +122,7 @@ def latent_from_batch(
 
 
 @node("RepeatLatentBatch")
-def repeat_latent_batch(samples: Latent, amount: Annotated[int, Range(1, MAX_BATCH)] = 1) -> Latent:
+def repeat_latent_batch(samples: Latent, amount: Copies = 1) -> Latent:
     """Repeat a batch. Each copy gets noise of its own."""
     count, _, rows, columns = samples.samples.shape
     check_size(count * amount, rows * CELL, columns * CELL)

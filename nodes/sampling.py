@@ -27,6 +27,7 @@ Cfg = Annotated[float, Range(0, 100, 0.1), "How hard to follow the prompt. 1 ign
 SamplerName = Annotated[str, Choices(lambda: SAMPLERS), "How each step is taken."]
 SchedulerName = Annotated[str, Choices(lambda: SCHEDULERS), "Which noise levels the steps visit."]
 Denoise = Annotated[Fraction, "How much of the latent to replace. 1 starts from pure noise."]
+AddNoise = Annotated[bool, "Off to go on from another sampler's leftover noise."]
 OtherSampler = Annotated[Sampler | None, "Takes the place of `sampler_name`, as a plugin's does."]
 
 
@@ -64,7 +65,7 @@ def k_sampler(
 def k_sampler_advanced(
     context: Context,
     model: Model,
-    add_noise: Annotated[bool, "Off to go on from another sampler's leftover noise."] = True,
+    add_noise: AddNoise = True,
     noise_seed: Seed = 0,
     steps: Steps = 20,
     cfg: Cfg = 8.0,

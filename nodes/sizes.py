@@ -9,6 +9,8 @@ from .ports import MAX_BATCH, MAX_SIDE
 MAX_PIXELS = 2 * MAX_SIDE**2
 
 Position = Annotated[int, Range(0, MAX_SIDE), "In pixels, from the top left."]
+Margin = Annotated[int, Range(0, MAX_SIDE), "In pixels."]
+Copies = Annotated[int, Range(1, MAX_BATCH)]
 BatchIndex = Annotated[int, Range(0, MAX_BATCH - 1), "The first to take, counting from 0."]
 Crop = Annotated[bool, "Cut to the new proportions around the centre, instead of stretching."]
 ScaleBy = Annotated[float, Range(0.01, 8, 0.01), "Multiplies the size that the other inputs give."]

@@ -1,0 +1,51 @@
+"""Changing a picture's colours and sharpness."""
+
+from typing import Annotated
+
+from diffusion.filters import BLENDS, blur, smoothed_canny
+from graph import Choices, Range, node
+
+from .masks import mask_to_image
+from .ports import Fraction, Image
+from .transforms import shaped_like
+
+Radius = Annotated[int, Range(1, 31), "In pixels."]
+Spread = Annotated[float, Range(0.1, 10, 0.1), "The Gaussian's width, as a share of the radius."]
+Threshold = Annotated[float, Range(0.01, 0.99, 0.01)]
+
+
+@node("ImageBlend")
+def image_blend(
+    image1: Image,
+    image2: Image,
+    blend_factor: Annotated[Fraction, "0 gives the first picture."] = 0.5,
+    blend_mode: Annotated[str, Choices(lambda: BLENDS)] = "normal",
+) -> Image:
+    """Blend a second picture into the first, at the first's size."""
+    blended = BLENDS[blend_mode](image1, shaped_like(image1, image2, "bicubic"))
+    return image1.lerp(blended, blend_factor).clamp(0, 1)
+
+
+@node("ImageBlur")
+def image_blur(image: Image, blur_radius: Radius = 1, sigma: Spread = 1.0) -> Image:
+    """Soften a picture."""
+    return blur(image, blur_radius, sigma)
+
+
+@node("ImageSharpen")
+def image_sharpen(
+    image: Image,
+    sharpen_radius: Radius = 1,
+    sigma: Spread = 1.0,
+    alpha: Annotated[float, Range(0, 5, 0.01), "0.1 doubles the fine detail."] = 1.0,
+) -> Image:
+    """Strengthen what a blur would remove."""
+    return image.add(image - blur(image, sharpen_radius, sigma), alpha=10 * alpha).clamp(0, 1)
+
+
+@node("Canny")
+def canny(image: Image, low_threshold: Threshold = 0.4, high_threshold: Threshold = 0.8) -> Image:
+    """Edges of the blurred brightness. ControlNets were trained on Annotator's sharper Canny."""
+    if low_threshold > high_threshold:
+        raise ValueError("low_threshold is above high_threshold. Swap them.")
+    return mask_to_image(smoothed_canny(image, low_threshold, high_threshold))

@@ -1,0 +1,115 @@
+"""Making and shaping masks."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Literal
+
+import torch
+from torch import Tensor
+
+from diffusion.compositing import overlay, ramps
+from diffusion.filters import grow
+from diffusion.resize import mask_batch
+from graph import Choices, Range, Widget, node
+
+from .ports import MAX_SIDE, Fraction, Image, Mask, Side
+from .sizes import Margin, Position
+from .transforms import image_crop
+
+CHANNELS = ("red", "green", "blue", "alpha")
+
+OPERATIONS: Mapping[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "multiply": torch.mul,
+    "add": torch.add,
+    "subtract": torch.sub,
+    "and": lambda a, b: (a > 0.5) & (b > 0.5),
+    "or": lambda a, b: (a > 0.5) | (b > 0.5),
+    "xor": lambda a, b: (a > 0.5) ^ (b > 0.5),
+}
+
+
+@node("SolidMask")
+def solid_mask(value: Fraction = 1.0, width: Side = 512, height: Side = 512) -> Mask:
+    """A mask of one value."""
+    return torch.full((1, height, width), float(value))
+
+
+@node("MaskToImage")
+def mask_to_image(mask: Mask) -> Image:
+    """Show a mask as a grey picture."""
+    return mask_batch(mask)[..., None].repeat(1, 1, 1, 3)
+
+
+@node("ImageToMask")
+def image_to_mask(image: Image, channel: Literal["red", "green", "blue", "alpha"] = "red") -> Mask:
+    """Use one channel of a picture as a mask."""
+    if CHANNELS.index(channel) >= image.shape[-1]:
+        raise ValueError(
+            f"The picture has no {channel} channel. LoadImage gives alpha as its mask."
+        )
+    return image[..., CHANNELS.index(channel)].contiguous()
+
+
+@node("ImageColorToMask")
+def image_color_to_mask(
+    image: Image, color: Annotated[int, Range(0, 0xFFFFFF), Widget("color")] = 0
+) -> Mask:
+    """Mask the pixels that have exactly this colour."""
+    levels = (image[..., :3].clamp(0, 1) * 255).round()
+    return (levels == torch.tensor(list(color.to_bytes(3)))).all(-1).float()
+
+
+@node("InvertMask")
+def invert_mask(mask: Mask) -> Mask:
+    """Swap what is masked and what is not."""
+    return 1 - mask
+
+
+@node("ThresholdMask")
+def threshold_mask(mask: Mask, value: Fraction = 0.5) -> Mask:
+    """1 where a mask is above the value, and 0 elsewhere."""
+    return (mask > value).float()
+
+
+@node("CropMask")
+def crop_mask(
+    mask: Mask, x: Position = 0, y: Position = 0, width: Side = 512, height: Side = 512
+) -> Mask:
+    """Cut out a rectangle."""
+    return image_crop(mask_batch(mask), width, height, x, y)
+
+
+@node("GrowMask")
+def grow_mask(
+    mask: Mask,
+    expand: Annotated[int, Range(-MAX_SIDE, MAX_SIDE), "In pixels. Below 0 shrinks."] = 0,
+    tapered_corners: Annotated[bool, "Corners grow bevelled, not square."] = True,
+) -> Mask:
+    """Move a mask's edge outwards or inwards."""
+    return grow(mask_batch(mask), expand, diagonally=not tapered_corners)
+
+
+@node("FeatherMask")
+def feather_mask(
+    mask: Mask, left: Margin = 0, top: Margin = 0, right: Margin = 0, bottom: Margin = 0
+) -> Mask:
+    """Fade a mask out towards its borders."""
+
+    def fade(length: int, rise: int, fall: int) -> Tensor:
+        # The far ramp wraps round by one pixel, as the workflows that use this node expect.
+        return ramps(length, min(rise, length), 0) * ramps(length, 0, min(fall, length)).roll(1)
+
+    height, width = mask.shape[-2:]
+    return mask_batch(mask) * torch.outer(fade(height, top, bottom), fade(width, left, right))
+
+
+@node("MaskComposite")
+def mask_composite(
+    destination: Mask,
+    source: Mask,
+    x: Position = 0,
+    y: Position = 0,
+    operation: Annotated[str, Choices(lambda: OPERATIONS)] = "multiply",
+) -> Mask:
+    """Combine two masks where the source covers the destination."""
+    combined = overlay(mask_batch(destination), mask_batch(source), y, x, OPERATIONS[operation])
+    return combined.clamp(0, 1)
