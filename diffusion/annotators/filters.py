@@ -27,7 +27,8 @@ def binary(picture: Picture, threshold: float = 100) -> Picture:
 
 
 def blur(picture: Picture, sigma: float = 4) -> Picture:
-    return cv2.GaussianBlur(picture, (0, 0), sigma) if sigma else picture
+    side = 2 * round(6.25 * sigma) + 1  # UniControl's 51 at its sigma of 4.
+    return cv2.GaussianBlur(picture, (side, side), sigma)
 
 
 def tile(picture: Picture, levels: int = 3) -> Picture:

@@ -55,5 +55,4 @@ def strongest_point(heat: Map, square: Square) -> Point | None:
         return None
     heaviest = 1 + np.bincount(regions.ravel(), heat.ravel())[1:].argmax()
     y, x = divmod(int(np.where(regions == heaviest, heat, -np.inf).argmax()), heat.shape[1])
-    scale = square.side / len(heat)
-    return square.left + int((x + 0.5) * scale), square.top + int((y + 0.5) * scale)
+    return square.left + x, square.top + y

@@ -43,7 +43,7 @@ def openpose(
     thick_limbs: bool = False,
 ) -> Poses:
     shown = at_resolution(picture, resolution)
-    maps = _maps(networks, BODY, shown, weights)
+    maps = network_maps(networks, BODY, shown, weights)
     peaks = [find_peaks(heat) for heat in maps[FIELDS : FIELDS + BODY_POINTS]]
     people = [skeleton.person() for skeleton in find_skeletons(peaks, maps[:FIELDS])]
     people = [_with_details(networks, shown, person, hands, face) for person in people]
@@ -66,7 +66,7 @@ def _with_details(
         if square is None:
             return ()
         left, top, side = square
-        maps = _maps(networks, network, picture[top : top + side, left : left + side])
+        maps = network_maps(networks, network, picture[top : top + side, left : left + side])
         return tuple(strongest_point(heat, square) for heat in maps[:-1])
 
     if hands:
@@ -77,7 +77,7 @@ def _with_details(
     return person
 
 
-def _maps(networks: Networks, network: Weights, picture: Picture, file: str = "") -> Map:
+def network_maps(networks: Networks, network: Weights, picture: Picture, file: str = "") -> Map:
     """A network's output at the picture's size, as [channels, height, width]."""
     outputs = []
     for height in HEIGHTS[network]:
