@@ -1,4 +1,4 @@
-"""Local operations on pictures [batch, height, width, channels] and masks [batch, height, width]."""
+"""Filters for pictures [batch, height, width, channels] and masks [batch, height, width]."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import torch
 from torch.nn import functional
 
 from diffusion.conditioning import Area, Condition, Conditioning, Window
 from diffusion.latent import CELL
-from diffusion.resize import fit_batch
+from diffusion.resize import fit_batch, mask_batch
+from diffusion.sampling.fitting import OpenCondition, mask_bounds, proportional_area
 from graph import Range, node
 
 from .context import Context
 from .latents import LatentSide, Offset
-from .ports import Fraction
+from .ports import Fraction, Mask
 
 Strength = Annotated[float, Range(0, 10, 0.01), "Its weight where conditions overlap."]
 
@@ -46,7 +48,7 @@ def conditioning_average(
         text = text.lerp(condition.context, conditioning_to_strength)
         return replace(condition, context=text, pooled=pooled)
 
-    return each(conditioning_to, blend)
+    return _each(conditioning_to, blend)
 
 
 @node("ConditioningConcat")
@@ -60,7 +62,7 @@ def conditioning_concat(
         tail = fit_batch(other.context, len(condition.context))
         return replace(condition, context=torch.cat([condition.context, tail], dim=1))
 
-    return each(conditioning_to, append)
+    return _each(conditioning_to, append)
 
 
 @node("ConditioningZeroOut")
@@ -71,7 +73,7 @@ def conditioning_zero_out(conditioning: Conditioning) -> Conditioning:
         pooled = None if condition.pooled is None else torch.zeros_like(condition.pooled)
         return replace(condition, context=torch.zeros_like(condition.context), pooled=pooled)
 
-    return each(conditioning, zero)
+    return _each(conditioning, zero)
 
 
 @node("ConditioningSetArea")
@@ -85,7 +87,41 @@ def conditioning_set_area(
 ) -> Conditioning:
     """Paint a rectangle with this prompt, as if it were a picture of its own."""
     area = Area(y // CELL, x // CELL, height // CELL, width // CELL)
-    return each(conditioning, lambda condition: replace(condition, area=area, strength=strength))
+    return amended(conditioning, area=area, placement=None, strength=strength)
+
+
+@node("ConditioningSetAreaPercentage")
+def conditioning_set_area_percentage(
+    conditioning: Conditioning,
+    width: Fraction = 1.0,
+    height: Fraction = 1.0,
+    x: Fraction = 0.0,
+    y: Fraction = 0.0,
+    strength: Strength = 1.0,
+) -> Conditioning:
+    """Paint a rectangle, given in shares of the picture, so that it serves at any size."""
+    placement = partial(proportional_area, (y, x, height, width))
+    return amended(conditioning, placement=placement, strength=strength)
+
+
+@node("ConditioningSetAreaStrength")
+def conditioning_set_area_strength(
+    conditioning: Conditioning, strength: Strength = 1.0
+) -> Conditioning:
+    """Weigh a prompt against those that it is combined with."""
+    return amended(conditioning, strength=strength)
+
+
+@node("ConditioningSetMask")
+def conditioning_set_mask(
+    conditioning: Conditioning,
+    mask: Mask,
+    strength: Strength = 1.0,
+    crop_to_mask: Annotated[bool, "Paint the mask's bounds as a picture of their own."] = False,
+) -> Conditioning:
+    """Let a prompt count only under a mask."""
+    masked = amended(conditioning, mask=mask_batch(mask) * strength)
+    return amended(masked, placement=partial(mask_bounds, mask)) if crop_to_mask else masked
 
 
 @node("ConditioningSetTimestepRange")
@@ -93,10 +129,14 @@ def conditioning_set_timestep_range(
     conditioning: Conditioning, start: Fraction = 0.0, end: Fraction = 1.0
 ) -> Conditioning:
     """Use a prompt for a part of the noise range only: 0 is pure noise, and 1 the picture."""
-    return each(conditioning, lambda condition: replace(condition, window=Window(start, end)))
+    return amended(conditioning, window=Window(start, end))
 
 
-def each(conditioning: Conditioning, change: Callable[[Condition], Condition]) -> Conditioning:
+def amended(conditioning: Conditioning, **fields: Any) -> Conditioning:
+    return _each(conditioning, lambda condition: replace(OpenCondition.of(condition), **fields))
+
+
+def _each(conditioning: Conditioning, change: Callable[[Condition], Condition]) -> Conditioning:
     return Conditioning(tuple(map(change, conditioning.conditions)))
 
 

@@ -8,16 +8,25 @@ from torch import Tensor
 from torch.nn import functional
 
 from diffusion.autoencoding import encode
+from diffusion.conditioning import Conditioning
 from diffusion.filters import fade_inwards
 from diffusion.latent import CELL, Latent
-from diffusion.models import Vae
+from diffusion.models import Model, Vae
 from diffusion.resize import fit_batch, mask_batch, resize_mask
+from diffusion.sampling.masking import DifferentialModel
 from graph import Range, node
 
+from .conditioning import amended
 from .context import Context
-from .ports import Image, Mask
+from .ports import Fraction, Image, Mask
 from .sizes import Margin, check_size
 from .transforms import with_channels_of
+
+
+class Prepared(NamedTuple):
+    positive: Conditioning
+    negative: Conditioning
+    latent: Latent
 
 
 class Padded(NamedTuple):
@@ -49,6 +58,39 @@ def vae_encode_for_inpaint(
             grown = functional.max_pool2d(grown, window, stride=1, padding=padding)
         grown = grown[:, : hole.shape[1], : hole.shape[2]]
     return Latent(encode(context.engine, vae, _erased(pixels, hole)), grown, hole_is_blank=True)
+
+
+@node("InpaintModelConditioning")
+def inpaint_model_conditioning(
+    context: Context,
+    positive: Conditioning,
+    negative: Conditioning,
+    vae: Vae,
+    pixels: Image,
+    mask: Mask,
+    noise_mask: Annotated[bool, "Also confine the sampler to the mask."] = True,
+) -> Prepared:
+    """Show an inpainting model the hole, but start from the whole picture: any denoise works."""
+    pixels, mask = _trimmed(pixels, mask)
+    source = Latent(encode(context.engine, vae, _erased(pixels, mask)), mask)
+    latent = Latent(encode(context.engine, vae, pixels), mask if noise_mask else None)
+    return Prepared(amended(positive, source=source), amended(negative, source=source), latent)
+
+
+@node("InstructPixToPixConditioning")
+def instruct_pix_to_pix_conditioning(
+    context: Context, positive: Conditioning, negative: Conditioning, vae: Vae, pixels: Image
+) -> Prepared:
+    """Show an editing model the picture that the prompt's instruction is about."""
+    source = Latent(encode(context.engine, vae, pixels))
+    latent = Latent(torch.zeros_like(source.samples))
+    return Prepared(amended(positive, source=source), amended(negative, source=source), latent)
+
+
+@node("DifferentialDiffusion")
+def differential_diffusion(model: Model, strength: Fraction = 1.0) -> Model:
+    """Take a noise mask's greys as how much each place may change, which hides seams."""
+    return DifferentialModel(**{**vars(model), "strength": strength})
 
 
 @node("PasteBack")

@@ -1,40 +1,95 @@
 """Completing conditions with what only the sampler knows: the model and the latent."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from diffusion.conditioning import Conditioning
+from diffusion.conditioning import Area, Condition, Conditioning
 from diffusion.errors import DiffusionError
 from diffusion.latent import Latent
 from diffusion.models import Model
 from diffusion.networks.unet import UNetConfig
-from diffusion.resize import fit_batch, resize_mask
+from diffusion.resize import fit_batch, resize, resize_mask
 from diffusion.sampling.guidance import Side
 
 _GREY = (0.8223, -0.6876, 0.6364, 0.1380)
 """A mid-grey picture's channels, in the denoiser's units."""
+_SMALLEST_BOUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class OpenCondition(Condition):
+    """A condition whose area or extra channels wait for a sampler."""
+
+    placement: Callable[[int, int], Area] | None = None
+    """Gives the area from the latent's height and width."""
+    source: Latent | None = None
+    """The picture that an inpainting or editing model is shown."""
+
+    @classmethod
+    def of(cls, condition: Condition) -> Self:
+        return cls(**vars(condition))
 
 
 def fitted(sides: Sequence[Side], model: Model, latent: Latent) -> list[Side]:
     if not all(conditioning.conditions for conditioning, _ in sides):
         raise DiffusionError("A conditioning is empty. Connect it to an encoded prompt.")
-    config = model.recipe.config
-    if not isinstance(config, UNetConfig) or config.in_channels != 2 * config.out_channels + 1:
-        return list(sides)
-    extra = _inpainting_channels(model, latent)
+
+    @cache  # Conditions run in one batch only if they share the very tensor.
+    def channels(source: Latent | None) -> Tensor | None:
+        return _extra_channels(model, latent, source)
+
+    def fit(condition: OpenCondition) -> Condition:
+        area, extra = condition.area, condition.extra_channels
+        if condition.placement:
+            area = condition.placement(*latent.samples.shape[2:])
+        extra = channels(condition.source) if extra is None else extra
+        return replace(condition, area=area, extra_channels=extra)
+
     return [
-        (Conditioning(tuple(replace(c, extra_channels=extra) for c in side.conditions)), weight)
-        for side, weight in sides
+        (Conditioning(tuple(map(fit, map(OpenCondition.of, side.conditions)))), coefficient)
+        for side, coefficient in sides
     ]
 
 
-def _inpainting_channels(model: Model, latent: Latent) -> Tensor:
-    """The mask, then the picture around it. Without a mask the whole picture is a hole."""
-    batch, _, height, width = latent.samples.shape
-    if latent.noise_mask is None:
+def proportional_area(shares: tuple[float, float, float, float], height: int, width: int) -> Area:
+    """`shares` of the latent are in `Area`'s order."""
+    top, left, rows, columns = (
+        round(share * side) for share, side in zip(shares, (height, width) * 2, strict=True)
+    )
+    return Area(top, left, max(rows, 1), max(columns, 1))
+
+
+def mask_bounds(mask: Tensor, height: int, width: int) -> Area:
+    """The rectangle around all that a mask covers."""
+    places = resize_mask(mask, height, width).nonzero()[:, 2:]
+    if not len(places):
+        return Area(0, 0, _SMALLEST_BOUNDS, _SMALLEST_BOUNDS)
+    corner = places.amin(0)
+    size = (places.amax(0) - corner + 1).clamp(min=_SMALLEST_BOUNDS)
+    return Area(*corner.tolist(), *size.tolist())
+
+
+def _extra_channels(model: Model, latent: Latent, source: Latent | None) -> Tensor | None:
+    config = model.recipe.config
+    if not isinstance(config, UNetConfig):
+        return None
+    batch, channels, height, width = latent.samples.shape
+
+    def like_latent(x: Tensor) -> Tensor:
+        return fit_batch(resize(x, height, width, "bilinear", crop=True), batch)
+
+    if config.in_channels == 2 * channels:  # InstructPix2Pix was trained on unscaled latents.
+        return like_latent(source.samples) if source else torch.zeros_like(latent.samples)
+    if config.in_channels != 2 * channels + 1:
+        return None
+    source = source or latent
+    if source.noise_mask is None:  # The whole picture is a hole.
         return torch.tensor((1.0, *_GREY)).view(1, -1, 1, 1).expand(batch, -1, height, width)
-    mask = fit_batch(resize_mask(latent.noise_mask, height, width), batch).round()
-    return torch.cat([mask, latent.samples * model.family.latent_scale], dim=1)
+    mask = source.noise_mask[:, None]
+    mask = like_latent(resize_mask(mask, height, width) if source is latent else mask).round()
+    return torch.cat([mask, like_latent(source.samples) * model.family.latent_scale], dim=1)

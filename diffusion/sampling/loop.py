@@ -15,6 +15,7 @@ from diffusion.resize import fit_batch, resize_mask
 from diffusion.runtime.engine import Engine
 from diffusion.sampling.fitting import fitted
 from diffusion.sampling.guidance import Side, guided
+from diffusion.sampling.masking import mask_over_time, masked
 from diffusion.sampling.noise import Noise, first_noise, step_noise
 from diffusion.sampling.pacing import finished
 from diffusion.sampling.samplers import Sampler
@@ -95,15 +96,7 @@ def solve(
         if sampler.own_mask_noise:
             among = latent if latent.drawn_among else replace(latent, batch_indices=None)
             start = first_noise(among, (noise.seed + 1) % 2**64)
-        denoise = _masked(denoise, *map(engine.upload, (mask, clean, start)))
+        mask_at = mask_over_time(engine.upload(mask), model, sigmas)
+        denoise = masked(denoise, mask_at, engine.upload(clean), engine.upload(start))
     fresh = step_noise(sampler.noise, latent, noise.seed, sigmas, engine.device, engine.upload)
     return sampler.solve(denoise, engine.upload(x), sigmas, fresh)
-
-
-def _masked(denoise: Denoiser, mask: Tensor, clean: Tensor, noise: Tensor) -> Denoiser:
-    """Outside the mask the network sees the original at its noise level, and is overruled."""
-
-    def within_mask(x: Tensor, sigma: float) -> Tensor:
-        return clean.lerp(denoise(clean.add(noise, alpha=sigma).lerp(x, mask), sigma), mask)
-
-    return within_mask

@@ -58,6 +58,11 @@ ALIASES: Mapping[str, Alias] = {
     ),
     "LatentCompositeMasked": Alias("LatentComposite", absent=("feather",)),
     "LatentFromBatch": Alias("LatentFromBatch", fixed={"exact": False}),
+    "ConditioningSetMask": Alias(
+        "ConditioningSetMask",
+        renamed={"set_cond_area": "crop_to_mask"},
+        values={"crop_to_mask": {"default": False, "mask bounds": True}},
+    ),
     "ImageScale": Alias("ImageScale", absent=("scale_by",), values={"crop": CROP}),
     "ImageScaleBy": Alias("ImageScale", fixed=KEEP_SIZE),
     "KSamplerSelect": Alias("KSamplerSelect", absent=("eta",)),
