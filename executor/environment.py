@@ -1,10 +1,19 @@
 """Everything that a worker runs jobs with. The executor knows nothing of what the services are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from graph import Folders, Registry
+
+
+class Device(NamedTuple):
+    name: str
+    type: str
+    number: int | None
+    total_bytes: int
+    free_bytes: int
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class Environment:
     cache_bytes: int = 2**30
     job_scope: Callable[[], AbstractContextManager[object]] = nullcontext
     """Entered around each job, on its thread."""
+    devices: Callable[[], Sequence[Device]] = tuple
     free: Callable[[], None] = lambda: None
     """Releases the services' memory."""
     close: Callable[[], None] = lambda: None

@@ -64,6 +64,10 @@ class Execution:
 
     def _reuse(self, idle: Mapping[str, Result | None]) -> None:
         self.channel.emit(Reused(list(idle)))
+        for node_id, note in self.channel.job.workflow.notes.items():
+            if node_id in self.plan.steps:
+                self.outcome.warnings.append(Notice(node_id, note))
+                self.channel.emit(Warned(node_id, note))
         for node_id, result in idle.items():
             if result is None:
                 self.outcome.cached.append(node_id)

@@ -35,6 +35,9 @@ class Notice(NamedTuple):
     node: str
     message: str
 
+    def __str__(self) -> str:
+        return f"{place_of(self.node)}: {self.message}"
+
 
 @dataclass(frozen=True)
 class Failure:

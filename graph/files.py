@@ -2,9 +2,13 @@
 
 import os
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 Stamp = tuple[int, int, int] | None
+
+Content = bytes | Callable[[Path], object]
+"""A file's bytes, or a function that writes them to a path."""
 
 
 def stamp(path: Path) -> Stamp:
@@ -16,11 +20,14 @@ def stamp(path: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def write_whole(path: Path, data: bytes, *, overwrite: bool = False) -> None:
+def write_whole(path: Path, data: Content, *, overwrite: bool = False) -> None:
     """The file appears complete or not at all. Raises `FileExistsError` if the name is taken."""
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        draft.write_bytes(data)
+        if callable(data):
+            data(draft)
+        else:
+            draft.write_bytes(data)
         if not overwrite:
             try:
                 return os.link(draft, path)

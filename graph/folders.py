@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
 
+from graph.files import Content
+
 MEDIA_KINDS = ("input", "output", "temp")
 
 
@@ -42,7 +44,7 @@ class Folders(Protocol):
     def find(self, kind: str, name: str) -> Path:
         """The file called `name`. Raises `MissingFileError`, naming the folders searched."""
 
-    def save(self, kind: str, prefix: str, suffix: str, data: bytes) -> SavedFile:
+    def save(self, kind: str, prefix: str, suffix: str, data: Content) -> SavedFile:
         """Write `<prefix>_00001_<suffix>`, counting on. A `/` in the prefix makes a subfolder."""
 
 

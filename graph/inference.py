@@ -58,11 +58,10 @@ def _ask(hook: FactsHook, step: Step, arriving: Mapping[str, Facts]) -> Mapping[
     """A hook is skipped when an input that it needs is faulty, or is a file not looked for."""
     arguments: dict[str, Any] = {}
     for name in hook.parameters:
+        is_unsought = step.definition.inputs[name].folder and isinstance(step.values.get(name), str)
         if name in step.links:
             arguments[name] = arriving.get(name, ())
-        elif name not in step.values:
-            return {}
-        elif step.definition.inputs[name].folder and isinstance(step.values[name], str):
+        elif name not in step.values or is_unsought:
             return {}
         else:
             arguments[name] = step.values[name]

@@ -33,6 +33,8 @@ class Workflow:
     nodes: Mapping[str, Node]
     annex: Mapping[str, Any] = field(default_factory=dict)
     """The fields in `ANNEX`, which are kept as they are and never affect a result."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """Warnings by node id, from translating another format. Files do not keep them."""
 
     def __post_init__(self) -> None:
         if len(self.nodes) > MAX_NODES:

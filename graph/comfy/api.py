@@ -20,11 +20,13 @@ class ComfyClass:
         self.alias = alias
         self.definition = definition
         theirs = {ours: theirs for theirs, ours in alias.renamed.items()}
-        self.inputs: dict[str, Input] = {
+        inputs = {
             theirs.get(name, name): port
             for name, port in definition.inputs.items()
             if name not in alias.fixed and name not in alias.absent
         }
+        widgets = {name: inputs[name] for name in alias.widgets or () if name in inputs}
+        self.inputs: dict[str, Input] = {**widgets, **inputs}
         names = definition.slots if alias.outputs is None else alias.outputs
         self.outputs: list[Output] = [definition.outputs[definition.slots[name]] for name in names]
 
@@ -44,7 +46,9 @@ def from_prompt(prompt: Mapping[str, Any], registry: Registry) -> Workflow:
     names = {entry["class_type"] for entry in prompt.values()}
     by_name = {name: comfy_class(name, registry) for name in names}
     classes = {node_id: by_name[entry["class_type"]] for node_id, entry in prompt.items()}
-    return Workflow({key: _read_node(key, entry, classes) for key, entry in prompt.items()})
+    nodes = {key: _read_node(key, entry, classes) for key, entry in prompt.items()}
+    notes = {key: known.alias.note for key, known in classes.items() if known and known.alias.note}
+    return Workflow(nodes, notes=notes)
 
 
 def _read_node(
@@ -66,7 +70,7 @@ def _read_node(
     title = meta["title"] if isinstance(meta, dict) and isinstance(meta.get("title"), str) else None
     if known is None:
         return Node(entry["class_type"], inputs, title)
-    return Node(known.alias.type, {**known.alias.fixed, **inputs}, title)
+    return Node(known.alias.type, {**known.alias.defaults, **known.alias.fixed, **inputs}, title)
 
 
 def _read_link(
@@ -75,8 +79,9 @@ def _read_link(
     match value:
         case [str() | int() as source, int(slot)] if slot >= 0:
             known = classes.get(str(source))
-            named = known and slot < len(known.outputs)
-            return Link(str(source), known.outputs[slot].name if known and named else str(slot))
+            if known and slot < len(known.outputs):
+                return Link(str(source), known.outputs[slot].name)
+            return Link(str(source), str(slot))
     raise malformed(f"A link is [node id, output index], not {brief(value)}.", node_id, name)
 
 

@@ -1,0 +1,99 @@
+"""Loading, making and saving pictures."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import torch
+
+from graph import Context, File, Range, Widget, node
+
+from .picture_files import encode_png, read_picture
+from .ports import BatchSize, Image, Mask, Side
+from .sizes import check_size
+
+PictureFile = Annotated[Path, File("input"), "A picture in the input folder."]
+
+_CLOCK = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
+
+
+class Picture(NamedTuple):
+    image: Image
+    mask: Annotated[Mask, "1 where the picture is transparent; 64x64 zeros if it has no alpha."]
+
+
+@node("LoadImage")
+def load_image(context: Context, image: PictureFile) -> Picture:
+    """Load a picture, upright. The frames of an animation become a batch."""
+    colours, alpha = read_picture(image, context.warn)
+    return Picture(colours, torch.zeros(len(colours), 64, 64) if alpha is None else 1 - alpha)
+
+
+@node("LoadImageMask")
+def load_image_mask(
+    context: Context,
+    image: PictureFile,
+    channel: Literal["alpha", "red", "green", "blue"] = "alpha",
+) -> Mask:
+    """Load one channel of a picture as a mask. With alpha, 1 is where it is transparent."""
+    picture = load_image(context, image)
+    if channel == "alpha":
+        return picture.mask[:1]
+    return picture.image[:1, ..., ("red", "green", "blue").index(channel)].clone()
+
+
+@node("SaveImage", output=True)
+def save_image(
+    context: Context,
+    images: Image,
+    filename_prefix: Annotated[
+        str, "A `/` makes a subfolder. May hold %width%, %height%, %batch_num%, %year% to %second%."
+    ] = "Sfumato",
+) -> None:
+    """Save each picture in the output folder, as a PNG that carries its workflow."""
+    _save(context, images, "output", filename_prefix)
+
+
+@node("PreviewImage", output=True)
+def preview_image(context: Context, images: Image) -> None:
+    """Show pictures, keeping them only in the temporary folder."""
+    _save(context, images, "temp", "preview")
+
+
+@node("EmptyImage")
+def empty_image(
+    width: Side = 512,
+    height: Side = 512,
+    batch_size: BatchSize = 1,
+    color: Annotated[int, Range(0, 0xFFFFFF), Widget("color"), "As 0xRRGGBB."] = 0,
+) -> Image:
+    """Make pictures of one colour."""
+    check_size(batch_size, height, width)
+    return (torch.tensor(list(color.to_bytes(3))) / 255).repeat(batch_size, height, width, 1)
+
+
+@node("ImageInvert")
+def image_invert(image: Image) -> Image:
+    """Turn a picture into its negative."""
+    return 1 - image
+
+
+def _save(context: Context, images: Image, kind: str, prefix: str) -> None:
+    if images.ndim != 4 or images.shape[3] not in (1, 3, 4) or not images.numel():
+        raise ValueError(
+            f"Expected pictures as [batch, height, width, 1, 3 or 4], not {list(images.shape)}."
+        )
+    if images.sum().isnan():
+        raise ValueError("The picture holds NaN, so it was not saved. Check the nodes before.")
+    now = time.localtime()
+    fields: dict[str, object] = {name: time.strftime(code, now) for name, code in _CLOCK.items()}
+    fields.update(height=images.shape[1], width=images.shape[2])
+    for index, picture in enumerate(images):
+        context.check_cancelled()
+        name = prefix
+        for field, value in {**fields, "batch_num": index}.items():
+            name = name.replace(f"%{field}%", str(value))
+        batch = json.dumps({"index": index, "size": len(images)})
+        png = encode_png(picture, {**context.metadata, "sfumato_batch": batch})
+        context.show("images", [context.folders.save(kind, name, ".png", png)])

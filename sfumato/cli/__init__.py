@@ -1,0 +1,36 @@
+"""The command line, a file per subject. Commands import what is heavy only when they run."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from sfumato import __version__
+from sfumato.cli import checking, running, serving
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serving.serve)
+app.command()(running.run)
+app.command()(checking.check)
+app.command()(checking.convert)
+app.command()(running.demo)
+
+
+@app.callback(invoke_without_command=True)
+def sfumato(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A node graph runtime for controllable image diffusion."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """A `ValueError` or `OSError` is a user's mistake, which gets a message and no traceback."""
+    try:
+        app(arguments, prog_name="sfumato")
+    except (ValueError, OSError) as error:
+        print(checking.explain(error), file=sys.stderr)
+        sys.exit(1)

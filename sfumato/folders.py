@@ -1,0 +1,86 @@
+"""The user's folders on disk."""
+
+import re
+from pathlib import Path
+
+from graph.files import Content
+from graph.folders import MEDIA_KINDS, MissingFileError, SavedFile, relative_name
+from graph.problems import brief
+from sfumato.listing import Listing
+from sfumato.model_paths import MODEL_KINDS, read_extra_paths, standard_paths
+from sfumato.numbering import Numbering
+from sfumato.settings import Settings
+
+BUNDLED = Path(__file__).parent / "examples"
+"""The examples' own `input` and `models`, searched after the user's."""
+
+MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pt2", ".pth", ".bin", ".pkl")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".avif")
+
+_TAGGED = re.compile(rf"(.*) \[({'|'.join(MEDIA_KINDS)})\]")
+
+
+class DiskFolders:
+    """Each kind has a list of folders, and the first that holds a name wins."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.base = _absolute(settings.base_directory)
+        self._paths = {
+            "input": [_absolute(settings.input_directory or self.base / "input")],
+            "output": [_absolute(settings.output_directory or self.base / "output")],
+            "temp": [self.base / "temp"],
+            **{kind: standard_paths(self.base, kind) for kind in MODEL_KINDS},
+        }
+        beside = self.base / "extra_model_paths.yaml"
+        for file in [*[beside] * beside.exists(), *map(_absolute, settings.extra_model_paths)]:
+            for kind, folder, is_default in read_extra_paths(file):
+                paths = self._paths.setdefault(kind, standard_paths(self.base, kind))
+                paths.insert(0 if is_default else len(paths), folder)
+        self._listings: dict[str, list[Listing]] = {}
+        self._numbering = Numbering()
+
+    def create(self) -> None:
+        """Lay out a new base directory. One that has a `models` folder is left as it is."""
+        if not (self.base / "models").exists():
+            for kind in ("input", "output", *MODEL_KINDS):
+                self.directory(kind).mkdir(parents=True, exist_ok=True)
+
+    def kinds(self) -> list[str]:
+        return sorted(self._paths.keys() - {*MEDIA_KINDS, "custom_nodes"})
+
+    def paths(self, kind: str) -> list[Path]:
+        """The user's folders of a kind, in the order that they are searched."""
+        return self._paths.get(kind) or standard_paths(self.base, relative_name(kind))
+
+    def directory(self, kind: str) -> Path:
+        return self.paths(kind)[0]
+
+    def names(self, kind: str) -> list[str]:
+        if kind not in self._listings:
+            suffixes = PICTURE_SUFFIXES if kind in MEDIA_KINDS else MODEL_SUFFIXES
+            self._listings[kind] = [Listing(folder, suffixes) for folder in self._searched(kind)]
+        return sorted({name for listing in self._listings[kind] for name in listing.names()})
+
+    def find(self, kind: str, name: str) -> Path:
+        if kind == "input" and (tagged := _TAGGED.fullmatch(name)):
+            name, kind = tagged.groups()
+        name = relative_name(name)
+        for folder in self._searched(kind):
+            if (path := folder / name).is_file():
+                return path
+        first, *others = self.paths(kind)
+        folders = " or ".join(map(str, [first, *filter(Path.is_dir, others)]))
+        raise MissingFileError(f"There is no file {brief(name)}. Put it in {folders}.")
+
+    def save(self, kind: str, prefix: str, suffix: str, data: Content) -> SavedFile:
+        # The mark keeps the last part of a prefix that is empty or ends in a slash.
+        subfolder, _, stem = relative_name(prefix + "_").removesuffix("_").rpartition("/")
+        name = self._numbering.write(self.directory(kind) / subfolder, stem, suffix, data)
+        return SavedFile(name, subfolder, kind)
+
+    def _searched(self, kind: str) -> list[Path]:
+        return [*self.paths(kind), BUNDLED / (kind if kind in MEDIA_KINDS else f"models/{kind}")]
+
+
+def _absolute(path: Path | str) -> Path:
+    return Path(path).expanduser().absolute()

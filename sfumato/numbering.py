@@ -1,0 +1,39 @@
+"""Numbered names for saved files."""
+
+import re
+import threading
+from collections import Counter
+from pathlib import Path
+
+from graph.files import Content, write_whole
+
+_NUMBERED = re.compile(r"(.*)_(\d{5,18})_\.\w+")
+
+
+class Numbering:
+    """Counts on from the highest number in a folder, which it lists only once. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._highest: dict[Path, Counter[str]] = {}
+        self._lock = threading.Lock()
+
+    def write(self, folder: Path, stem: str, suffix: str, data: Content) -> str:
+        folder.mkdir(parents=True, exist_ok=True)
+        while True:
+            name = f"{stem}_{self._next(folder, stem):05}_{suffix}"
+            try:
+                write_whole(folder / name, data)
+            except FileExistsError:
+                continue  # Another process saves here too.
+            return name
+
+    def _next(self, folder: Path, stem: str) -> int:
+        with self._lock:
+            if (highest := self._highest.get(folder)) is None:
+                highest = Counter()
+                for path in folder.iterdir():
+                    if match := _NUMBERED.fullmatch(path.name):
+                        highest[match[1]] = max(highest[match[1]], int(match[2]))
+                self._highest[folder] = highest
+            highest[stem] += 1
+            return highest[stem]

@@ -1,0 +1,62 @@
+"""Joins the nodes, the folders and the engine into what a worker needs."""
+
+from typing import TYPE_CHECKING
+
+import psutil
+
+from executor.environment import Device, Environment
+from graph import Registry
+from nodes import built_in_nodes
+from sfumato import __version__
+from sfumato.folders import DiskFolders
+from sfumato.settings import Settings
+
+if TYPE_CHECKING:
+    from diffusion.runtime.engine import Engine
+
+
+def load_registry(settings: Settings) -> Registry:
+    """Every node on offer. This imports torch."""
+    return built_in_nodes()
+
+
+def build_environment(settings: Settings) -> Environment:
+    """`partial(build_environment, settings)` can be sent to another process."""
+    import torch
+
+    from diffusion.runtime.engine import Engine
+
+    folders = DiskFolders(settings)
+    registry = load_registry(settings)
+    engine = Engine(settings.device, settings.precision)
+    megabytes = settings.cache_megabytes
+    if megabytes is None:
+        megabytes = min(psutil.virtual_memory().total // 8 >> 20, 8192)
+    return Environment(
+        registry,
+        folders,
+        services={"engine": engine},
+        conditions={
+            "sfumato": __version__,
+            "torch": str(torch.__version__),
+            "device": engine.device.type,
+            "precision": engine.precision,
+        },
+        concurrency=engine.concurrency,
+        cache_bytes=megabytes << 20,
+        job_scope=torch.no_grad,
+        devices=lambda: [_describe_device(engine)],
+        free=engine.free,
+        close=engine.close,
+    )
+
+
+def _describe_device(engine: "Engine") -> Device:
+    import torch
+
+    device = engine.device
+    if device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        return Device(torch.cuda.get_device_name(device), device.type, device.index, total, free)
+    memory = psutil.virtual_memory()
+    return Device(device.type, device.type, device.index, memory.total, memory.available)

@@ -1,0 +1,1 @@
+"""The routes and messages that clients written for ComfyUI expect."""

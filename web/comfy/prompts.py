@@ -1,0 +1,150 @@
+"""Submitting jobs, and the queue and history."""
+
+import asyncio
+import re
+import uuid
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+
+from executor.jobs import Job
+from graph.problems import Problem, brief, malformed
+from graph.reading import is_ours, read_document
+from graph.validation import validate
+from web.backend import BACKEND, Backend
+from web.comfy.errors import node_errors, refusal
+from web.comfy.messages import history_entry, queue_item
+from web.requests import field, ids, parse_object, whole_number, work_on
+
+MAX_ID_LENGTH = 200
+_PNG_KEYWORD = re.compile(r"[!-~]([ -~]{0,77}[!-~])?")
+
+routes = web.RouteTableDef()
+
+
+@routes.post("/prompt")
+async def submit(request: web.Request) -> web.Response:
+    return await work_on(request, partial(_submit, request.app[BACKEND]))
+
+
+def _submit(backend: Backend, raw: bytes) -> web.Response:
+    """Outputs that no problem affects run, as in ComfyUI, unless the request is `strict`."""
+    body = parse_object(raw)
+    if (prompt := body.get("prompt")) is None:
+        problem = Problem("malformed", 'Send the workflow as "prompt".')
+        return web.json_response(refusal([problem], kind="no_prompt"), status=400)
+    registry, folders = backend.environment.registry, backend.environment.folders
+    workflow = read_document(prompt, registry)
+    comfy_prompt = {} if is_ours(prompt) else prompt
+    plan = validate(workflow, registry, folders, ids(body, "partial_execution_targets"))
+    errors = node_errors(plan, comfy_prompt)
+    if not plan.targets or (plan.problems and body.get("strict")):
+        return web.json_response(refusal(plan.problems, errors), status=400)
+
+    extra_data = field(body, "extra_data", dict) or {}
+    client = _identifier(body, "client_id") or _identifier(extra_data, "client_id")
+    # Anyone can read the history, so the keys that ComfyUI's editor sends along are not kept.
+    kept = {key: value for key, value in extra_data.items() if not key.endswith("_comfy_org")}
+    job = Job(
+        workflow,
+        plan.targets,
+        _identifier(body, "prompt_id") or str(uuid.uuid4()),
+        client,
+        _priority(body, backend),
+        metadata={**({"prompt": prompt} if comfy_prompt else {}), **_png_info(extra_data)},
+        request={"prompt": prompt, "extra_data": kept | ({"client_id": client} if client else {})},
+    )
+    job = backend.queue.submit(job)
+    return web.json_response({"prompt_id": job.id, "number": job.priority, "node_errors": errors})
+
+
+def _identifier(fields: Mapping[str, Any], name: str) -> str | None:
+    value = fields.get(name)
+    if value is not None and (not isinstance(value, str | int) or len(str(value)) > MAX_ID_LENGTH):
+        raise malformed(f'"{name}" must be text of at most {MAX_ID_LENGTH} characters.')
+    return None if value is None else str(value)
+
+
+def _priority(body: Mapping[str, Any], backend: Backend) -> float:
+    if (number := body.get("number")) is None:
+        return -next(backend.numbers) - 1 if body.get("front") else next(backend.numbers)
+    if not isinstance(number, int | float):
+        raise malformed(f'"number" must be a number, not {brief(number)}.')
+    return number
+
+
+def _png_info(extra_data: Mapping[str, Any]) -> Mapping[str, Any]:
+    info = field(extra_data, "extra_pnginfo", dict) or {}
+    for key in info:
+        if not _PNG_KEYWORD.fullmatch(key):
+            raise malformed(f"A PNG's keys are 1 to 79 ASCII characters, unlike {brief(key)}.")
+    return info
+
+
+@routes.get("/prompt")
+async def remaining(request: web.Request) -> web.Response:
+    return web.json_response({"exec_info": {"queue_remaining": len(request.app[BACKEND].queue)}})
+
+
+@routes.get("/queue")
+async def list_queue(request: web.Request) -> web.Response:
+    running, waiting = ([*map(queue_item, jobs)] for jobs in request.app[BACKEND].queue.snapshot())
+    return web.json_response({"queue_running": running, "queue_pending": waiting})
+
+
+@routes.post("/queue")
+async def edit_queue(request: web.Request) -> web.Response:
+    body, queue = await work_on(request, parse_object), request.app[BACKEND].queue
+    _, waiting = queue.snapshot()
+    chosen = [job.id for job in waiting] if body.get("clear") else ids(body, "delete")
+    queue.cancel(chosen or (), running=False)
+    return web.Response()
+
+
+@routes.post("/interrupt")
+async def interrupt(request: web.Request) -> web.Response:
+    body, queue = await work_on(request, parse_object), request.app[BACKEND].queue
+    running, _ = queue.snapshot()
+    job_id = _identifier(body, "prompt_id")
+    queue.cancel([job_id] if job_id else [job.id for job in running], waiting=False)
+    return web.Response()
+
+
+@routes.post("/free")
+async def free(request: web.Request) -> web.Response:
+    body, worker = await work_on(request, parse_object), request.app[BACKEND].queue.worker
+    results = bool(body.get("free_memory"))
+    services = results or bool(body.get("unload_models"))
+    await asyncio.to_thread(worker.free, results=results, services=services)
+    return web.Response()
+
+
+@routes.get("/history")
+async def list_history(request: web.Request) -> web.Response:
+    """Without an offset, `max_items` gives the latest."""
+    records = request.app[BACKEND].queue.history.records()
+    count = max(whole_number(request, "max_items", len(records)), 0)
+    if (offset := whole_number(request, "offset", -1)) < 0:
+        offset = max(len(records) - count, 0)
+    chosen = records[offset : offset + count]
+    return await asyncio.to_thread(
+        lambda: web.json_response({record.job.id: history_entry(record) for record in chosen})
+    )
+
+
+@routes.get("/history/{id}")
+async def one_of_history(request: web.Request) -> web.Response:
+    record = request.app[BACKEND].queue.history.get(request.match_info["id"])
+    return web.json_response({record.job.id: history_entry(record)} if record else {})
+
+
+@routes.post("/history")
+async def edit_history(request: web.Request) -> web.Response:
+    body, history = await work_on(request, parse_object), request.app[BACKEND].queue.history
+    if body.get("clear"):
+        history.clear()
+    for job_id in ids(body, "delete") or ():
+        history.delete(job_id)
+    return web.Response()

@@ -1,0 +1,120 @@
+"""Uploading and viewing files."""
+
+import asyncio
+import io
+import itertools
+from pathlib import Path
+
+from aiohttp import web
+from PIL import Image, ImageOps
+
+from graph.files import write_whole
+from graph.folders import MEDIA_KINDS, FileNameError, MissingFileError, relative_name
+from graph.problems import malformed
+from web.backend import BACKEND
+from web.requests import field
+
+PICTURE_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".webp": "image/webp",
+    ".gif": "image/gif",
+    ".bmp": "image/bmp",
+    ".avif": "image/avif",
+}
+"""Anything else, HTML and SVG above all, is served as a download and never as a page."""
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/view")
+async def view(request: web.Request) -> web.StreamResponse:
+    query = request.query
+    name = _joined(query.get("subfolder", ""), query.get("filename", ""))
+    kind = _kind(query.get("type") or "output")
+    # A tag, as in "a.png [temp]", says which folder is meant.
+    kind = "input" if name.endswith(tuple(f" [{tag}]" for tag in MEDIA_KINDS)) else kind
+    try:
+        path = request.app[BACKEND].environment.folders.find(kind, name)
+    except MissingFileError:
+        raise web.HTTPNotFound(text="There is no such file.") from None
+    headers = {"Content-Security-Policy": "sandbox", "Cache-Control": "no-cache"}
+    if "preview" in query or query.get("channel") in ("rgb", "a"):
+        arguments = path, query.get("preview"), query.get("channel")
+        body, content_type = await asyncio.to_thread(_converted, *arguments)
+        return web.Response(body=body, content_type=content_type, headers=headers)
+    headers["Content-Type"] = PICTURE_TYPES.get(path.suffix.lower(), "application/octet-stream")
+    if path.suffix.lower() not in PICTURE_TYPES:
+        headers["Content-Disposition"] = "attachment"
+    return web.FileResponse(path, headers=headers)
+
+
+@routes.post("/upload/image")
+async def upload(request: web.Request) -> web.Response:
+    try:
+        form = await request.post()
+    except (ValueError, LookupError, AssertionError, RuntimeError):
+        raise malformed("The form cannot be read. Send multipart/form-data.") from None
+    if not isinstance(file := form.get("image"), web.FileField):
+        raise malformed('Send the file in a form field called "image".')
+    kind = _kind(field(form, "type", str) or "input")
+    name = _joined(field(form, "subfolder", str) or "", file.filename)
+    path = request.app[BACKEND].environment.folders.directory(kind) / name
+    overwrite = form.get("overwrite") in ("true", "1")
+    try:
+        path = await asyncio.to_thread(lambda: _store(path, file.file.read(), overwrite))
+    except (IsADirectoryError, NotADirectoryError, FileExistsError):
+        raise FileNameError(f"{name!r} clashes with a file or folder. Use another name.") from None
+    except OSError as error:
+        raise web.HTTPInsufficientStorage(text=f"Cannot store it: {error.strerror}.") from None
+    finally:
+        file.file.close()
+    subfolder = name.rpartition("/")[0]
+    return web.json_response({"name": path.name, "subfolder": subfolder, "type": kind})
+
+
+def _kind(kind: str) -> str:
+    if kind not in MEDIA_KINDS:
+        raise malformed(f'"type" must be one of {", ".join(MEDIA_KINDS)}.')
+    return kind
+
+
+def _joined(subfolder: str, filename: str) -> str:
+    if not (filename := relative_name(filename)):
+        raise FileNameError("A file name is required.")
+    return "/".join(filter(None, [relative_name(subfolder), filename]))
+
+
+def _store(path: Path, data: bytes, overwrite: bool) -> Path:
+    """A file with the same bytes is left untouched, so results made from it stay cached."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    name, copies = path, itertools.count(1)
+    while not (name.is_file() and name.stat().st_size == len(data) and name.read_bytes() == data):
+        try:
+            if overwrite or not name.exists():
+                write_whole(name, data, overwrite=overwrite)
+                break
+        except FileExistsError:
+            pass  # Another upload took the name first.
+        name = path.with_stem(f"{path.stem} ({next(copies)})")
+    return name
+
+
+def _converted(path: Path, preview: str | None, channel: str | None) -> tuple[bytes, str]:
+    """`preview` is a format and a quality, as in "webp;90"."""
+    wanted, _, quality = (preview or "").partition(";")
+    file_format = "png" if preview is None else "jpeg" if wanted == "jpeg" else "webp"
+    buffer = io.BytesIO()
+    try:
+        with Image.open(path, formats=["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF"]) as file:
+            picture = ImageOps.exif_transpose(file).convert("RGBA")
+        if channel == "a":
+            alpha, picture = picture.getchannel("A"), Image.new("RGBA", picture.size)
+            picture.putalpha(alpha)
+        if channel == "rgb" or file_format == "jpeg":
+            picture = picture.convert("RGB")
+        picture.save(buffer, file_format, quality=min(int(quality or 90), 100))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise malformed("The file cannot be converted in that way.") from None
+    return buffer.getvalue(), f"image/{file_format}"

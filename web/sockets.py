@@ -1,0 +1,95 @@
+"""Sending to WebSocket clients, so that one which stops reading delays nobody."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from aiohttp import web
+
+MAX_BACKLOG_BYTES = 32 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Slot:
+    """A preview's place among the messages. A newer preview empties it."""
+
+    encode: Callable[[], bytes] | None
+
+
+class Client:
+    """One socket. Its methods belong to the event loop."""
+
+    def __init__(self, client_id: str, socket: web.WebSocketResponse, drop: Callable[[], None]):
+        self.id = client_id
+        self.socket = socket
+        self.wants_previews = False
+        self.wants_timings = False
+        self._drop = drop
+        self._backlog: deque[str | _Slot] = deque()
+        self._backlog_bytes = 0
+        self._latest_preview = _Slot(None)
+        self._has_mail = asyncio.Event()
+
+    def send(self, text: str) -> None:
+        if self._backlog_bytes > MAX_BACKLOG_BYTES:
+            self._drop()
+            return
+        self._backlog_bytes += len(text)
+        self._backlog.append(text)
+        self._has_mail.set()
+
+    def send_preview(self, encode: Callable[[], bytes]) -> None:
+        """`encode` runs on another thread, and only if no newer preview comes first."""
+        self._latest_preview.encode = None
+        if self._backlog and self._backlog[-1] is self._latest_preview:
+            self._backlog.pop()
+        self._latest_preview = _Slot(encode)
+        self._backlog.append(self._latest_preview)
+        self._has_mail.set()
+
+    async def deliver(self) -> None:
+        with suppress(ConnectionError):
+            while await self._has_mail.wait():
+                while self._backlog:
+                    await self._write(self._backlog.popleft())
+                self._has_mail.clear()
+
+    async def _write(self, item: str | _Slot) -> None:
+        if isinstance(item, str):
+            self._backlog_bytes -= len(item)
+            await self.socket.send_str(item)
+        elif encode := item.encode:
+            item.encode = None
+            try:
+                frame = await asyncio.to_thread(encode)
+            except Exception:
+                log.exception("A preview could not be drawn")
+            else:
+                await self.socket.send_bytes(frame)
+
+
+class Hub:
+    """The connected clients. Other threads may look, since the tuples are replaced whole."""
+
+    def __init__(self) -> None:
+        self._clients: dict[str, tuple[Client, ...]] = {}
+
+    def add(self, client: Client) -> None:
+        self._clients[client.id] = (*self.named(client.id), client)
+
+    def remove(self, client: Client) -> None:
+        if others := tuple(other for other in self.named(client.id) if other is not client):
+            self._clients[client.id] = others
+        else:
+            del self._clients[client.id]
+
+    def named(self, client_id: str | None) -> tuple[Client, ...]:
+        return () if client_id is None else self._clients.get(client_id, ())
+
+    def everyone(self) -> Iterable[Client]:
+        return [client for clients in list(self._clients.values()) for client in clients]
