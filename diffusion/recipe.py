@@ -22,6 +22,8 @@ class Config(Protocol[Network_co]):
     half_types: ClassVar[tuple[torch.dtype, ...]]
     """The 16-bit types that the network tolerates. Without a fast one it runs in float32."""
 
+    def __hash__(self) -> int: ...
+
     def build(self) -> Network_co: ...
 
 

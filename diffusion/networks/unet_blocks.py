@@ -7,11 +7,13 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor, nn
 
 from diffusion.networks.denoising import widen
+from diffusion.runtime.kernels.plain import Pending
 from diffusion.runtime.layers import (
     Attention,
     Conv,
     GatedLinear,
     GroupNorm,
+    Layer,
     LayerNorm,
     Linear,
 )
@@ -60,7 +62,7 @@ class ResBlock(nn.Module):
 
     def forward(self, x: Tensor, signals: Signals) -> Tensor:
         shift = signals.time[:: len(signals.time) // len(x), self.columns]
-        h = self.norm2(self.conv1(self.norm1(x)), shift)
+        h = self.norm2(self.conv1.pending(self.norm1(x)), shift)
         return self.conv2.forward(h, residual=self.skip_connection(x))
 
 
@@ -89,29 +91,29 @@ class TransformerLayer(nn.Module):
         self.contract = Linear(4 * width, width)
 
     def forward(
-        self, x: Tensor, update: Tensor | None, signals: Signals, grid: tuple[int, int]
-    ) -> tuple[Tensor, Tensor]:
+        self, x: Tensor, update: Pending | None, signals: Signals, grid: tuple[int, int]
+    ) -> tuple[Tensor, Pending]:
         """The stream is `x + update`, coming and going: the next norm does the addition."""
         assert signals.text is not None
         x, h = self.norm1.after_adding(x, update)
         query, key, value = self.self_qkv(h).chunk(3, dim=-1)
-        x, h = self.norm2.after_adding(x, self.self_out(self.attend(query, key, value)))
+        x, h = self.norm2.after_adding(x, self.self_out.pending(self.attend(query, key, value)))
 
         # Up to the first layer that reads the text, a picture's conditions share one row.
         rows = len(signals.text)
         x, query = widen(x, rows), widen(self.cross_query(h), rows)
         text_key, text_value = signals.text[..., self.columns].chunk(2, dim=-1)
-        update = self.cross_out(self.attend(query, text_key, text_value))
+        update = self.cross_out.pending(self.attend(query, text_key, text_value))
         if signals.features is not None:
             signals.features.append(
                 AttentionFeatures(widen(key, rows), query, text_key, self.attend.heads, grid)
             )
 
         x, h = self.norm3.after_adding(x, update)
-        return x, self.contract(self.expand(h))
+        return x, self.contract.pending(self.expand(h))
 
 
-class SpatialTransformer(nn.Module):
+class SpatialTransformer(Layer):
     def __init__(self, width: int, heads: int, depth: int, groups: int, pointwise: bool) -> None:
         super().__init__()
         self.norm = GroupNorm(groups, width, 1e-6, silu=False)
@@ -126,7 +128,9 @@ class SpatialTransformer(nn.Module):
         h, update = self.proj_in(self.norm(x)).flatten(1, 2), None
         for layer in self.transformer_blocks:
             h, update = layer(h, update, signals, grid)
-        return self.proj_out.forward((h + update).unflatten(1, grid), residual=widen(x, len(h)))
+        assert update is not None
+        h = self.kernels.add(h, update).unflatten(1, grid)
+        return self.proj_out.forward(h, residual=widen(x, len(h)))
 
 
 class Block(nn.Module):

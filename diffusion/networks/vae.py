@@ -46,7 +46,7 @@ class ResBlock(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        h = self.norm2(self.conv1(self.norm1(x)))
+        h = self.norm2(self.conv1.pending(self.norm1(x)))
         return self.conv2.forward(h, residual=self.nin_shortcut(x))
 
 

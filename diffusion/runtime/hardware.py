@@ -59,9 +59,10 @@ class Hardware:
         if self.device.type == "cpu" and _has_onednn(dtype):
             return OneDnnKernels()
         if self.is_nvidia and dtype != torch.float32 and _has_triton(self.device):
-            from diffusion.runtime.kernels.cuda import CudaKernels
+            from diffusion.runtime.kernels.cuda import CudaKernels, HopperKernels
+            from diffusion.runtime.kernels.fused.launch import is_hopper
 
-            return CudaKernels()
+            return HopperKernels() if is_hopper(self.device) else CudaKernels()
         return Kernels()
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from diffusion.runtime.kernels.plain import Affine, Kernels, channels_first, channels_last
+from diffusion.runtime.kernels.plain import Affine, Kernels, Pending, channels_first, channels_last
 
 
 class Layer(nn.Module):
@@ -44,6 +44,11 @@ class Linear(Layer, nn.Linear):
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         return self.kernels.linear(x, self.weight, self.bias, residual)
 
+    def pending(self, x: Tensor) -> Pending:
+        if self.kernels.defers_biases:
+            return Pending(self.kernels.linear(x, self.weight, None), self.bias)
+        return Pending(self(x))
+
 
 class GatedLinear(Linear):
     def __init__(self, in_width: int, out_width: int) -> None:
@@ -67,6 +72,11 @@ class Conv(Layer, nn.Conv2d):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         return self.kernels.conv(x, self.weight, self.bias, *self.geometry, residual)
+
+    def pending(self, x: Tensor) -> Pending:
+        if self.kernels.defers_biases:
+            return Pending(self.kernels.conv(x, self.weight, None, *self.geometry), self.bias)
+        return Pending(self(x))
 
 
 class UpsampleConv(Conv):
@@ -104,7 +114,8 @@ class GroupNorm(Layer, nn.GroupNorm):
         super().__init__(groups, width, eps)
         self.silu = silu
 
-    def forward(self, x: Tensor, shift: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor | Pending, shift: Tensor | None = None) -> Tensor:
+        x = x if isinstance(x, Pending) else Pending(x)
         affine = Affine(self.weight, self.bias, self.eps)
         return self.kernels.group_norm(x, self.num_groups, affine, self.silu, shift)
 
@@ -113,8 +124,9 @@ class LayerNorm(Layer, nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
         return self.after_adding(x, None)[1]
 
-    def after_adding(self, x: Tensor, update: Tensor | None) -> tuple[Tensor, Tensor]:
+    def after_adding(self, x: Tensor, update: Tensor | Pending | None) -> tuple[Tensor, Tensor]:
         """Updates a residual stream and normalises it, in one pass. Returns both."""
+        update = Pending(update) if isinstance(update, Tensor) else update
         return self.kernels.add_layer_norm(x, update, Affine(self.weight, self.bias, self.eps))
 
 

@@ -51,7 +51,7 @@ class OneDnnKernels(Kernels):
         self,
         x: Tensor,
         weight: Tensor,
-        bias: Tensor,
+        bias: Tensor | None,
         stride: int,
         padding: int,
         residual: Tensor | None = None,

@@ -18,6 +18,16 @@ class Affine(NamedTuple):
     eps: float
 
 
+class Pending(NamedTuple):
+    """A product, and the bias that its reader has yet to add, if any."""
+
+    value: Tensor
+    bias: Tensor | None = None
+
+    def finished(self) -> Tensor:
+        return self.value if self.bias is None else self.value + self.bias
+
+
 def channels_first(x: Tensor) -> Tensor:
     return x.permute(0, 3, 1, 2)
 
@@ -39,6 +49,8 @@ class Kernels:
 
     fuses_upsampling = False
     """Whether enlarging layers should use `doubling_conv`, which needs a derived weight."""
+    defers_biases = False
+    """Whether a bias costs less in the operation that reads a product than in the product."""
 
     def pack_linear(self, weight: Tensor) -> Tensor:
         """The form in which `linear` and `gated_linear` want a weight."""
@@ -67,7 +79,7 @@ class Kernels:
         self,
         x: Tensor,
         weight: Tensor,
-        bias: Tensor,
+        bias: Tensor | None,
         stride: int,
         padding: int,
         residual: Tensor | None = None,
@@ -79,21 +91,24 @@ class Kernels:
         """A transposed 4x4 convolution of stride 2."""
         return channels_last(functional.conv_transpose2d(channels_first(x), weight, bias, 2, 1))
 
+    def add(self, x: Tensor, update: Pending) -> Tensor:
+        """The sum, which may overwrite the update."""
+        return x + update.finished()
+
     def group_norm(
-        self, x: Tensor, groups: int, affine: Affine, silu: bool, shift: Tensor | None = None
+        self, x: Pending, groups: int, affine: Affine, silu: bool, shift: Tensor | None = None
     ) -> Tensor:
         """Adds `shift` [rows, channels] first, and applies SiLU last."""
-        if shift is not None:
-            x = x + shift[:, None, None]
-        y = channels_last(functional.group_norm(channels_first(x), groups, *affine))
+        y = x.finished() if shift is None else x.finished() + shift[:, None, None]
+        y = channels_last(functional.group_norm(channels_first(y), groups, *affine))
         return functional.silu(y) if silu else y
 
     def add_layer_norm(
-        self, x: Tensor, update: Tensor | None, affine: Affine
+        self, x: Tensor, update: Pending | None, affine: Affine
     ) -> tuple[Tensor, Tensor]:
         """The sum of `x` and `update`, and that sum normalised."""
         if update is not None:
-            x = x + update
+            x = self.add(x, update)
         return x, functional.layer_norm(x, x.shape[-1:], *affine)
 
     def attention(
