@@ -9,11 +9,12 @@ INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 @triton.jit
 def _tanh(x):
     if INTERPRETED:
-        return 2 * tl.sigmoid(2 * x) - 1
+        y = 2 * tl.sigmoid(2 * x) - 1
     else:
-        return tl.inline_asm_elementwise(
+        y = tl.inline_asm_elementwise(
             "tanh.approx.f32 $0, $1;", "=f,f", [x], tl.float32, is_pure=True, pack=1
         )
+    return y
 
 
 @triton.jit
