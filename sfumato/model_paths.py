@@ -14,6 +14,7 @@ MODEL_KINDS = (
     "controlnet",
     "diffusion_models",
     "embeddings",
+    "freecontrol",
     "loras",
     "text_encoders",
     "upscale_models",
