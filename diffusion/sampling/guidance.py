@@ -22,6 +22,7 @@ from diffusion.runtime.steps import Program, Step
 from diffusion.sampling.guided_step import GuidedStep, Steering
 from diffusion.sampling.rows import context_rows, label_rows
 from diffusion.sampling.terms import Side, Term, cells, cfg_sides, mixtures, terms_of
+from diffusion.weights.controlnets import attach
 
 __all__ = ["Side", "cfg_sides", "guided"]
 
@@ -122,7 +123,7 @@ class _Denoiser:
         steerings = []
         scales = self._control_scales(list(group.values()))
         for net, hint in scales:
-            network = self._leased(net.recipe)
+            network = self._leased(attach(net, self._model).recipe)
             steerings.append(Steering(network, net.pools_residuals))
             hint = self._upload(_fit_hint(hint, pictures, area))
             prepared: Prepared = self._engine.call(network.prepare, hint, context, label)
