@@ -6,6 +6,8 @@ A class with our name, input names and output order needs no entry.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from graph.comfy.preprocessors import PREPROCESSORS
+
 
 @dataclass(frozen=True)
 class Alias:
@@ -35,6 +37,7 @@ KEEP_SIZE = {"width": 0, "height": 0, "crop": False}
 PREDICTION = {"eps": "eps", "v_prediction": "v", "lcm": "lcm", "x0": "x0"}
 
 ALIASES: Mapping[str, Alias] = {
+    **{name: Alias("Annotator", **fields) for name, fields in PREPROCESSORS.items()},
     "CheckpointLoaderSimple": Alias("LoadCheckpoint"),
     "CLIPTextEncode": Alias("CLIPEncode"),
     "ControlNetApplyAdvanced": Alias("ApplyControlNet", absent=("mode",)),
