@@ -14,6 +14,7 @@ from diffusion.latent import Latent
 from diffusion.models import SD1, SD2, SDXL, SDXL_REFINER
 from diffusion.networks.unet import UNetConfig
 from diffusion.runtime.engine import Engine
+from diffusion.runtime.streams import CudaStreams
 from diffusion.sampling.noise import first_noise
 from diffusion.weights.saving import save_tensors
 from graph import Cancelled
@@ -125,6 +126,16 @@ def test_a_pictures_result_is_independent_of_its_batch(sd1):
     assert_close(batch.latent.samples[:1], sd1.sample(subject="dog", weight=20).latent.samples)
     assert torch.equal(batch.mask[0], batch.mask[1])
     assert not torch.equal(batch.mask[0], batch.mask[2])
+
+
+def test_a_replayed_gradient_reads_each_steps_inputs(sd1, monkeypatch):
+    class Replaying(CudaStreams):
+        def record(self, function):
+            return function
+
+    expected = sd1.sample(subject="dog")
+    monkeypatch.setattr(sd1.context.engine, "streams", Replaying(None))
+    assert torch.equal(sd1.sample(subject="dog").latent.samples, expected.latent.samples)
 
 
 def test_a_long_prompt_leaves_the_mask_alone(sd1):
