@@ -10,6 +10,7 @@ from graph.definition import NodeDefinition, Registry
 from graph.facts import Facts
 from graph.folders import FileNameError, Folders, MissingFileError, relative_name
 from graph.inference import infer_facts
+from graph.modes import active_nodes
 from graph.plan import Plan, Source, Step
 from graph.ports import Input, fits
 from graph.problems import BadValue, Code, Problem, brief, suggest
@@ -38,7 +39,7 @@ class _TooManyProblems(Exception):
 
 class _Validator:
     def __init__(self, workflow: Workflow, registry: Registry, folders: Folders | None) -> None:
-        self.nodes = workflow.nodes
+        self.nodes = active_nodes(workflow, registry)
         self.registry = registry
         self.folders = folders
         self.problems: list[Problem] = []

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from graph.problems import WorkflowError, brief, malformed, suggest
 
 FORMAT_VERSION = 1
 MAX_NODES = 50_000
+
+Mode = Literal["mute", "bypass"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,8 @@ class Node:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """`Link`s and JSON values."""
     title: str | None = None
+    mode: Mode | None = None
+    """Set if the node is switched off. `graph.modes` says what becomes of its links."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,17 @@ class Workflow:
         return node_id, name
 
 
-ANNEX: Mapping[str, type] = {"$schema": str, "title": str, "description": str, "layout": dict}
+ANNEX: Mapping[str, type] = {
+    "$schema": str,
+    "title": str,
+    "description": str,
+    "layout": dict,
+    "notes": list,
+    "groups": list,
+}
 _WORKFLOW_FIELDS = {"sfumato": int, "nodes": dict, **ANNEX}
-_NODE_FIELDS = {"type": str, "inputs": dict, "title": str}
-_JSON_NAMES = {int: "a whole number", str: "text", dict: "an object"}
+_NODE_FIELDS = {"type": str, "inputs": dict, "title": str, "mode": str}
+_JSON_NAMES = {int: "a whole number", str: "text", dict: "an object", list: "a list"}
 
 
 def from_document(document: Mapping[str, Any]) -> Workflow:
@@ -104,6 +115,8 @@ def _check_fields(
 
 def _read_node(node_id: str, entry: Any) -> Node:
     _check_fields(entry, _NODE_FIELDS, "type", node_id)
+    if (mode := entry.get("mode")) not in (None, *get_args(Mode)):
+        raise malformed(f'"mode" must be "mute" or "bypass", not {brief(mode)}.', node_id)
     inputs = dict(entry.get("inputs", ()))
     for name, value in inputs.items():
         if not isinstance(value, dict):
@@ -115,13 +128,13 @@ def _read_node(node_id: str, entry: Any) -> Node:
         else:
             message = f'Write a link as {{"from": "node.output"}}, not {brief(value)}.'
             raise malformed(message, node_id, name)
-    return Node(entry["type"], inputs, entry.get("title"))
+    return Node(entry["type"], inputs, entry.get("title"), mode)
 
 
 def _write_node(node: Node) -> dict[str, Any]:
-    title = {} if node.title is None else {"title": node.title}
     inputs = {name: _write_input(value) for name, value in node.inputs.items()}
-    return {"type": node.type, **title, "inputs": inputs}
+    fields = {"type": node.type, "title": node.title, "mode": node.mode, "inputs": inputs}
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _write_input(value: Any) -> Any:
