@@ -5,6 +5,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
 
 from graph.files import Content
+from graph.problems import brief
 
 MEDIA_KINDS = ("input", "output", "temp")
 
@@ -53,9 +54,17 @@ def relative_name(name: str) -> str:
     path = PureWindowsPath(name)
     # Windows drops trailing dots and spaces, so ".. " climbs too, and "./C:" names a drive.
     if path.anchor or any(not part.strip(". ") or part[1:2] == ":" for part in path.parts):
-        raise FileNameError(f"{name!r} points outside its folder. Use a name inside it.")
+        raise FileNameError(f"{brief(name)} points outside its folder. Use a name inside it.")
     if any(character < " " or "\ud800" <= character <= "\udfff" for character in name):
-        raise FileNameError(f"{name!r} has a character that file names cannot hold.")
-    if len(name) > 1000 or any(len(part.encode()) > 255 for part in path.parts):
-        raise FileNameError(f"{name[:40]!r}... is too long for a file name.")
+        raise FileNameError(f"{brief(name)} has a character that file names cannot hold.")
+    if len(name.encode()) > 1000 or any(len(part.encode()) > 255 for part in path.parts):
+        raise FileNameError(f"{brief(name)} is too long for a file name.")
     return "/".join(path.parts)
+
+
+def split_prefix(prefix: str) -> tuple[str, str]:
+    """The subfolder and the start of the name that a prefix for saved files gives."""
+    # The ending stands for the number, and keeps a last part that is empty.
+    ending = "_00000_.safetensors"
+    subfolder, _, stem = relative_name(prefix + ending).removesuffix(ending).rpartition("/")
+    return subfolder, stem

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
-from graph.problems import WorkflowError, brief, malformed, suggest
+from graph.problems import Problem, WorkflowError, brief, malformed, suggest
 
 FORMAT_VERSION = 1
 MAX_NODES = 50_000
@@ -82,7 +82,8 @@ def from_document(document: Mapping[str, Any]) -> Workflow:
             f"{FORMAT_VERSION}. Update Sfumato if the file is newer."
         )
     _check_fields(document, _WORKFLOW_FIELDS, required="nodes")
-    nodes, errors = {}, []
+    nodes: dict[str, Node] = {}
+    errors: list[Problem] = []
     for node_id, entry in document["nodes"].items():
         try:
             nodes[node_id] = _read_node(node_id, entry)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal, NamedTuple
 
 import torch
 
-from graph import Context, File, Range, Widget, node
+from graph import Context, Facts, File, Range, Widget, node
+from graph.folders import split_prefix
 
 from .picture_files import encode_png, read_picture
 from .ports import BatchSize, Image, Mask, Side
@@ -43,7 +44,14 @@ def load_image_mask(
     return picture.image[:1, ..., ("red", "green", "blue").index(channel)].clone()
 
 
-@node("SaveImage", output=True)
+def check_prefix(filename_prefix: str | Facts) -> dict[str, Facts]:
+    """Refuses a bad prefix before the picture is made, and not after."""
+    if isinstance(filename_prefix, str):
+        split_prefix(filename_prefix)
+    return {}
+
+
+@node("SaveImage", output=True, facts=check_prefix)
 def save_image(
     context: Context,
     images: Image,

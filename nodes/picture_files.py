@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, ImageSequence
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 from torch import Tensor
 
 MAX_FILE_PIXELS = 2**27
@@ -34,7 +34,7 @@ def read_picture(path: Path, warn: Callable[[str], None]) -> tuple[Tensor, Tenso
     except (_TooLarge, Image.DecompressionBombError):
         limit = MAX_FILE_PIXELS // 10**6
         raise ValueError(f"{path.name} has over {limit} megapixels. Scale it down.") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"{path.name} is not a picture in any of {', '.join(FORMATS)}.") from None
     except (OSError, SyntaxError, EOFError, ValueError, struct.error) as error:
         raise ValueError(f"{path.name} cannot be read: {error}. Copy or save it again.") from error

@@ -1,10 +1,11 @@
 """The user's folders on disk."""
 
+import os
 import re
 from pathlib import Path
 
 from graph.files import Content
-from graph.folders import MEDIA_KINDS, MissingFileError, SavedFile, relative_name
+from graph.folders import MEDIA_KINDS, MissingFileError, SavedFile, relative_name, split_prefix
 from graph.problems import brief
 from sfumato.listing import Listing
 from sfumato.model_paths import MODEL_KINDS, read_extra_paths, standard_paths
@@ -66,15 +67,14 @@ class DiskFolders:
             name, kind = tagged.groups()
         name = relative_name(name)
         for folder in self._searched(kind):
-            if (path := folder / name).is_file():
+            if os.path.isfile(path := folder / name):  # noqa: PTH113 (Path's may raise)
                 return path
         first, *others = self.paths(kind)
         folders = " or ".join(map(str, [first, *filter(Path.is_dir, others)]))
         raise MissingFileError(f"There is no file {brief(name)}. Put it in {folders}.")
 
     def save(self, kind: str, prefix: str, suffix: str, data: Content) -> SavedFile:
-        # The mark keeps the last part of a prefix that is empty or ends in a slash.
-        subfolder, _, stem = relative_name(prefix + "_").removesuffix("_").rpartition("/")
+        subfolder, stem = split_prefix(prefix)
         name = self._numbering.write(self.directory(kind) / subfolder, stem, suffix, data)
         return SavedFile(name, subfolder, kind)
 

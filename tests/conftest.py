@@ -10,3 +10,12 @@ if not torch.cuda.is_available():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def toys():
+    from tests.toys import Toys
+
+    toys = Toys()
+    yield toys
+    toys.gate.set()
