@@ -69,9 +69,9 @@ ANNEX: Mapping[str, type] = {
     "notes": list,
     "groups": list,
 }
-_WORKFLOW_FIELDS = {"sfumato": int, "nodes": dict, **ANNEX}
+_WORKFLOW_FIELDS = {"sfumato": object, "nodes": dict, **ANNEX}
 _NODE_FIELDS = {"type": str, "inputs": dict, "title": str, "mode": str}
-_JSON_NAMES = {int: "a whole number", str: "text", dict: "an object", list: "a list"}
+_JSON_NAMES = {str: "text", dict: "an object", list: "a list"}
 
 
 def from_document(document: Mapping[str, Any]) -> Workflow:

@@ -47,7 +47,7 @@ def read_picture(path: Path, warn: Callable[[str], None]) -> tuple[Tensor, Tenso
 
 def encode_png(picture: Tensor, text: Mapping[str, str]) -> bytes:
     """One [height, width, channels] picture. Levels are truncated, not rounded, as in ComfyUI."""
-    # OpenCV's default encoder is nearly three times as fast as Pillow's quickest, at equal size.
+    # OpenCV's default encoder is over twice as fast as Pillow at level 1, and no larger.
     import cv2
 
     levels = picture.detach().float().mul(255).clamp_(0, 255).to(torch.uint8).cpu().numpy()
