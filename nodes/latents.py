@@ -109,6 +109,8 @@ def latent_from_batch(
     """Take some of a batch. Sampling them gives the pictures that they gave in the batch."""
     count = len(samples.samples)
     first = min(batch_index, count - 1)
+    if exact and first == 0 and length >= count:
+        return samples
     chosen = slice(first, first + length)
     whole = samples.drawn_among if samples.batch_indices else count
     mask = samples.noise_mask

@@ -1,13 +1,15 @@
-"""Mixing models. A merge costs nothing until it is sampled with or saved."""
+"""Mixing and saving models. A merge costs nothing until it is sampled with or saved."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from diffusion.merging import merge, unmatched
-from diffusion.models import Model
+from diffusion.models import Model, Vae
 from diffusion.recipe import Recipe
 from diffusion.text.encoder import Clip
+from diffusion.weights.saving import save_checkpoint
 from graph import Range, node
 
 from .context import Context
@@ -67,6 +69,19 @@ def clip_add(
     """Add or subtract the weights of text encoders."""
     shares = (multiplier, -multiplier if subtract else multiplier)
     return _merged_clips(context, clip1, clip2, shares)
+
+
+@node("CheckpointSave", output=True)
+def checkpoint_save(
+    context: Context,
+    model: Model,
+    clip: Clip | None = None,
+    vae: Vae | None = None,
+    filename_prefix: Annotated[str, "A `/` makes a subfolder."] = "checkpoints/Sfumato",
+) -> None:
+    """Save a checkpoint in the output folder, in float16, with its merges and LoRAs built in."""
+    write = partial(save_checkpoint, model=model, clip=clip, vae=vae, metadata=context.metadata)
+    context.show("files", [context.folders.save("output", filename_prefix, ".safetensors", write)])
 
 
 def _merged_clips(context: Context, first: Clip, second: Clip, shares: tuple[float, float]) -> Clip:

@@ -39,8 +39,18 @@ def fitted(sides: Sequence[Side], model: Model, latent: Latent) -> list[Side]:
     if not all(conditioning.conditions for conditioning, _ in sides):
         raise DiffusionError("A conditioning is empty. Connect it to an encoded prompt.")
 
-    @cache  # Conditions run in one batch only if they share the very tensor.
+    # Conditions run in one batch only if they share the very tensors, hence the caches.
+    @cache
+    def own(batch: Tensor) -> Tensor:
+        """Pictures that were taken from a batch keep their own hints and masks."""
+        indices = list(latent.batch_indices or ())
+        return batch[indices] if len(batch) == latent.drawn_among else batch
+
+    @cache
     def channels(source: Latent | None) -> Tensor | None:
+        if source:
+            mask = source.noise_mask
+            source = Latent(own(source.samples), None if mask is None else own(mask))
         return _extra_channels(model, latent, source)
 
     def fit(condition: OpenCondition) -> Condition:
@@ -48,7 +58,9 @@ def fitted(sides: Sequence[Side], model: Model, latent: Latent) -> list[Side]:
         if condition.placement:
             area = condition.placement(*latent.samples.shape[2:])
         extra = channels(condition.source) if extra is None else extra
-        return replace(condition, area=area, extra_channels=extra)
+        controls = tuple(replace(each, hint=own(each.hint)) for each in condition.controls)
+        mask = None if condition.mask is None else own(condition.mask)
+        return replace(condition, area=area, extra_channels=extra, controls=controls, mask=mask)
 
     return [
         (Conditioning(tuple(map(fit, map(OpenCondition.of, side.conditions)))), coefficient)

@@ -7,7 +7,7 @@ from functools import partial
 from types import MappingProxyType
 
 from diffusion.errors import DiffusionError
-from diffusion.sampling import solvers
+from diffusion.sampling import solvers, uvit
 from diffusion.sampling.levels import NoiseLevels
 from diffusion.sampling.noise import NoiseKind
 from diffusion.sampling.schedulers import Scheduler, Sigmas
@@ -80,5 +80,9 @@ SAMPLERS: Mapping[str, Sampler] = MappingProxyType(
         "ddim_original": Sampler(solvers.ddim_original, unit_start=True),
         "uni_pc": Sampler(solvers.uni_pc, skips_lowest_level=True),
         "uni_pc_bh2": Sampler(partial(solvers.uni_pc, bh2=True), skips_lowest_level=True),
+        "dpm_solver": Sampler(uvit.dpm_solver),
+        "dpm_solver_data": Sampler(partial(uvit.dpm_solver, data=True)),
+        "euler_maruyama": Sampler(uvit.euler_maruyama),
+        "euler_maruyama_ode": Sampler(partial(uvit.euler_maruyama, stochastic=False)),
     }
 )

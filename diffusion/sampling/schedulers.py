@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from diffusion.sampling.levels import NoiseLevels
+from diffusion.sampling.uvit import dpm_solver_schedule
 
 Sigmas = tuple[float, ...]
 Scheduler = Callable[[NoiseLevels, int], Sigmas]
@@ -92,6 +93,7 @@ SCHEDULERS: Mapping[str, Scheduler] = MappingProxyType(
         "ddim_original": ddim_original,
         "beta": beta,
         "kl_optimal": _over_whole_range(kl_optimal),
+        "dpm_solver": dpm_solver_schedule,
     }
 )
 
