@@ -55,18 +55,18 @@ class RandomWeights:
 
 
 def seconds(engine: Engine, step: Callable[[], object], repeats: int) -> float:
-    """The median. On a CPU it is the process's CPU time, which a busy machine disturbs less."""
+    """The median after a warm-up. A CPU counts CPU time, which a busy machine disturbs less."""
     on_gpu = engine.device.type == "cuda"
     clock, burst = (time.perf_counter, 4) if on_gpu else (time.process_time, 1)
     times = []
-    for _ in range(on_gpu + repeats):
+    for _ in range(1 + repeats):
         start = clock()
         for _ in range(burst):
             step()
         if on_gpu:
             torch.cuda.synchronize()
         times.append((clock() - start) / burst)
-    return statistics.median(times[on_gpu:])
+    return statistics.median(times[1:])
 
 
 def five_rows(
