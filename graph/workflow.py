@@ -71,7 +71,7 @@ ANNEX: Mapping[str, type] = {
 }
 _WORKFLOW_FIELDS = {"sfumato": object, "nodes": dict, **ANNEX}
 _NODE_FIELDS = {"type": str, "inputs": dict, "title": str, "mode": str}
-_JSON_NAMES = {str: "text", dict: "an object", list: "a list"}
+_JSON_NAMES: Mapping[type, str] = {str: "text", dict: "an object", list: "a list"}
 
 
 def from_document(document: Mapping[str, Any]) -> Workflow:
