@@ -1,18 +1,12 @@
 """What a sampler is asked to paint. Tensors here live on the CPU and are never changed in place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from torch import Tensor
 
-from diffusion.models import ControlNet
-
-
-class Window(NamedTuple):
-    """A part of the noise range: 0 is pure noise and 1 the finished picture."""
-
-    start: float = 0.0
-    end: float = 1.0
+from diffusion.models import ALWAYS, ControlNet
+from diffusion.models import Window as Window
 
 
 class Area(NamedTuple):
@@ -41,11 +35,13 @@ class Control:
     hint: Tensor
     """[batch, height, width, channels], from 0 to 1, at any size."""
     strength: float = 1.0
-    window: Window = Window()
+    window: Window = ALWAYS
     layer_scales: tuple[float, ...] | None = None
-    """A factor for each residual, the middle block's last."""
+    """A factor for each of the network's layers, the deepest last."""
     both_sides: bool = False
     """On a positive condition: it also steers negative ones that have no control of their own."""
+    mask: Tensor | None = None
+    """[batch, height, width] at any size: the strength's factor at each place of the hint."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +49,13 @@ class Condition:
     context: Tensor
     """Encoded text, [1 or batch, tokens, width]."""
     pooled: Tensor | None = None
-    framing: Framing = Framing()
+    framing: Framing = field(default_factory=Framing)
     controls: tuple[Control, ...] = ()
     strength: float = 1.0
     area: Area | None = None
     mask: Tensor | None = None
     """[batch, height, width] at any size: the condition's weight at each place."""
-    window: Window = Window()
+    window: Window = ALWAYS
     extra_channels: Tensor | None = None
     """[batch, channels, height, width] in the denoiser's units, joined to an inpainting
     model's input."""

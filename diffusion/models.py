@@ -1,12 +1,37 @@
 """The model values that travel between nodes: recipes, and what their shapes cannot tell."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from diffusion.networks.controlnet import ControlNetwork
+from diffusion.networks.controlnet import ControlNetConfig, ControlNetwork, Task
 from diffusion.networks.denoising import DenoisingNetwork
+from diffusion.networks.t2i_adapter import Adapter, AdapterConfig
 from diffusion.networks.vae import Autoencoder
 from diffusion.recipe import Recipe
 from diffusion.sampling.levels import NoiseLevels
+
+if TYPE_CHECKING:
+    from diffusion.sampling.addons import Addon
+
+
+class Window(NamedTuple):
+    """A part of the noise range: 0 is pure noise and 1 the finished picture."""
+
+    start: float = 0.0
+    end: float = 1.0
+
+    def holds(self, sigma: float, levels: NoiseLevels) -> bool:
+        return levels.sigma_at(self.end) <= sigma <= levels.sigma_at(self.start)
+
+
+ALWAYS = Window()
+
+
+class Reuse(NamedTuple):
+    """The UNet runs whole once in `interval` calls, and otherwise up to `depth` skips."""
+
+    interval: int
+    depth: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +54,12 @@ class Model:
     recipe: Recipe[DenoisingNetwork]
     family: Family
     levels: NoiseLevels
+    addons: tuple["Addon", ...] = ()
+    guided_window: Window = ALWAYS
+    """Outside it, only the positive side is evaluated."""
+    rescaling: float = 0.0
+    """How far a guided prediction's spread is brought back to that of the positive side."""
+    reuse: Reuse | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +69,20 @@ class Vae:
 
 @dataclass(frozen=True)
 class ControlNet:
-    recipe: Recipe[ControlNetwork]
+    recipe: Recipe[ControlNetwork | Adapter]
     family: Family
     pools_residuals: bool = False
     """Residuals are averaged over height and width, as the shuffle model expects."""
+    task: Task | None = None
+
+    @property
+    def config(self) -> ControlNetConfig | AdapterConfig:
+        return cast(ControlNetConfig | AdapterConfig, self.recipe.config)
+
+    @property
+    def layers(self) -> int:
+        """How many tensors it adds to the UNet."""
+        config = self.config
+        return len(
+            config.widths if isinstance(config, AdapterConfig) else config.unet.output_widths
+        )

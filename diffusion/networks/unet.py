@@ -1,7 +1,8 @@
 """The UNet of SD1, SD2 and SDXL, which differ only in their configuration."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import ClassVar
 
 import torch
@@ -17,10 +18,8 @@ from diffusion.networks.unet_blocks import (
     SpatialTransformer,
     Stack,
 )
+from diffusion.networks.variations import PLAIN, Variation
 from diffusion.runtime.layers import Conv, GroupNorm, Linear, UpsampleConv, sinusoids
-
-Steer = Callable[[list[Tensor]], list[Tensor]]
-"""Changes the encoder's outputs: the skips in order, then the middle block's."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,11 @@ class UNetConfig:
         for width, depths in zip(self.widths, self.encoder_depths, strict=True):
             widths += [width] * (len(depths) + 1)
         return widths[:-1]
+
+    @property
+    def output_widths(self) -> list[int]:
+        """Of the encoder's outputs: the skips, and then the middle block's."""
+        return [*self.skip_widths, self.widths[-1]]
 
     def build(self) -> "UNet":
         return UNet(self)
@@ -126,19 +130,28 @@ class Encoder(nn.Module):
         return prepared
 
     def forward(
-        self, x: Tensor, timestep: Tensor, prepared: Prepared, hint: Tensor | None = None
+        self,
+        x: Tensor,
+        timestep: Tensor,
+        prepared: Prepared,
+        variation: Variation = PLAIN,
+        depth: int | None = None,
     ) -> tuple[list[Tensor], Tensor]:
-        """Every block's output, and the time embedding. Early outputs may have a row a picture."""
+        """Every block's output, or the first `depth` of them, and the time embedding.
+
+        Early outputs may have a row a picture.
+        """
         embedding = self.time_embed(sinusoids(timestep, self.width).to(x.dtype))
-        x = self.conv_in(x, residual=hint)
+        x = self.conv_in(x, residual=prepared.get("hint"))
         if (label := prepared.get("label")) is not None:
             x, embedding = widen(x, len(label)), widen(embedding, len(label)) + label
         text = prepared.get("encoder_text")
         embedding = widen(functional.silu(embedding), len(x if text is None else text))
-        signals = Signals(self.stack.time(embedding), text)
+        signals = Signals(self.stack.time(embedding), text, variation.prompts("encoder_text"))
         outputs = [x]
-        for block in self.stack.blocks:
-            outputs.append(block(outputs[-1], signals))
+        for number, block in islice(enumerate(self.stack.blocks, 1), depth and depth - 1):
+            x = variation.leave(number, block(variation.enter(number, x), signals))
+            outputs.append(x)
         return outputs, embedding
 
 
@@ -158,16 +171,23 @@ class UNet(DenoisingNetwork):
         return self.encoder.prepare(context, label) | {"decoder_text": self.decoder.text(context)}
 
     def forward(
-        self, x: Tensor, timestep: Tensor, prepared: Prepared, steer: Steer | None = None
+        self,
+        x: Tensor,
+        timestep: Tensor,
+        prepared: Prepared,
+        variation: Variation = PLAIN,
+        steer: Callable[[list[Tensor]], list[Tensor]] | None = None,
     ) -> Tensor:
-        return self.inspect(x, timestep, prepared, steer)[0]
+        if steer:
+            variation = type("Steered", (Variation,), {"steer": staticmethod(steer)})()
+        return self.inspect(x, timestep, prepared, variation)[0]
 
     def inspect(
         self,
         x: Tensor,
         timestep: Tensor,
         prepared: Prepared,
-        steer: Steer | None = None,
+        variation: Variation = PLAIN,
         *,
         taps: Collection[int] = (),
         finish: bool = True,
@@ -177,20 +197,60 @@ class UNet(DenoisingNetwork):
         Gradients stop at the last tap. So does everything, unless `finish` is set; the first
         result is then that block's output.
         """
-        skips, embedding = self.encoder(x, timestep, prepared)
-        if steer:
-            skips = steer(skips)
-        text = prepared["decoder_text"]
-        rows = len(text)
-        time = self.decoder.time(widen(embedding, rows))
+        skips, signals = self._descend(x, timestep, prepared, variation)
         features: list[AttentionFeatures] = []
-        h = widen(skips.pop(), rows)
-        for number, block in enumerate(self.decoder.blocks):
-            h = torch.cat([h, widen(skips.pop(), rows)], dim=-1)
-            signals = Signals(time, text, features if number in taps else None)
-            h = block(h, signals, tuple(skips[-1].shape[1:3]) if skips else None)
+        h, tapping = skips.pop(), replace(signals, features=features)
+        for number in range(len(skips)):
+            h = self._climb(h, skips, tapping if number in taps else signals, variation)
             if number == max(taps, default=None):
                 if not finish:
                     return h, features
                 h, skips = h.detach(), [skip.detach() for skip in skips]
         return self.conv_out(self.norm_out(h)), features
+
+    def split(
+        self,
+        x: Tensor,
+        timestep: Tensor,
+        prepared: Prepared,
+        variation: Variation,
+        depth: int,
+        deep: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The prediction, and what comes up from below the outermost `depth` skips.
+
+        If that is given as `deep`, nothing below them runs.
+        """
+        skips, signals = self._descend(
+            x, timestep, prepared, variation, None if deep is None else depth
+        )
+        h = skips.pop() if deep is None else deep
+        while len(skips) > depth:
+            h = self._climb(h, skips, signals, variation)
+        deep = h
+        while skips:
+            h = self._climb(h, skips, signals, variation)
+        return self.conv_out(self.norm_out(h)), deep
+
+    def _descend(
+        self,
+        x: Tensor,
+        timestep: Tensor,
+        prepared: Prepared,
+        variation: Variation,
+        depth: int | None = None,
+    ) -> tuple[list[Tensor], Signals]:
+        """All that the decoder reads."""
+        skips, embedding = self.encoder(x, timestep, prepared, variation, depth)
+        text = prepared["decoder_text"]
+        time = self.decoder.time(widen(embedding, len(text)))
+        return variation.steer(skips), Signals(time, text, variation.prompts("decoder_text"))
+
+    def _climb(
+        self, h: Tensor, skips: list[Tensor], signals: Signals, variation: Variation
+    ) -> Tensor:
+        """Takes the last skip off the list, and runs the block that reads it."""
+        block, rows = self.decoder.blocks[-len(skips)], len(signals.time)
+        h = torch.cat(variation.join(widen(h, rows), widen(skips.pop(), rows)), dim=-1)
+        result: Tensor = block(h, signals, tuple(skips[-1].shape[1:3]) if skips else None)
+        return result

@@ -1,6 +1,6 @@
 """The blocks of the UNet. Tensors are [rows, height, width, channels]."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -36,6 +36,8 @@ class Signals:
 
     time: Tensor
     text: Tensor | None
+    prompts: Sequence[Tensor] = ()
+    """Projected as the text is. Each is attended to on its own, and the results are summed."""
     features: list[AttentionFeatures] | None = None
     """If given, each transformer layer appends to it."""
 
@@ -103,7 +105,10 @@ class TransformerLayer(nn.Module):
         rows = len(signals.text)
         x, query = widen(x, rows), widen(self.cross_query(h), rows)
         text_key, text_value = signals.text[..., self.columns].chunk(2, dim=-1)
-        update = self.cross_out.pending(self.attend(query, text_key, text_value))
+        h = self.attend(query, text_key, text_value)
+        for prompt in signals.prompts:
+            h = h + self.attend(query, *prompt[..., self.columns].chunk(2, dim=-1))
+        update = self.cross_out.pending(h)
         if signals.features is not None:
             signals.features.append(
                 AttentionFeatures(widen(key, rows), query, text_key, self.attend.heads, grid)

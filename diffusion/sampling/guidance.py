@@ -4,36 +4,45 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from diffusion.conditioning import Area, Control, Window
+from diffusion.conditioning import Area, Control
+from diffusion.control.controls import Controls
 from diffusion.errors import DiffusionError
-from diffusion.latent import CELL
-from diffusion.models import ControlNet, Model
-from diffusion.networks.denoising import Prepared
-from diffusion.networks.unet import UNetConfig
+from diffusion.models import Model
+from diffusion.networks.unet import UNet, UNetConfig
+from diffusion.networks.variations import Variation
 from diffusion.recipe import Recipe
-from diffusion.resize import fit_batch, resize
+from diffusion.resize import fit_batch
 from diffusion.runtime.engine import Engine
 from diffusion.runtime.steps import Program, Step
-from diffusion.sampling.guided_step import GuidedStep, Steering
+from diffusion.sampling.addons import Addon
+from diffusion.sampling.guided_step import GuidedStep
+from diffusion.sampling.reuse import Reuser, ReusingStep
 from diffusion.sampling.rows import context_rows, label_rows
 from diffusion.sampling.terms import Side, Term, cells, cfg_sides, mixtures, terms_of
-from diffusion.weights.controlnets import attach
 
 __all__ = ["Side", "cfg_sides", "guided"]
 
 Network = TypeVar("Network", bound=nn.Module)
-Active = tuple[tuple[Term, tuple[Control, ...]], ...]
-"""The terms that count at some sigma, each with the controls that do."""
+
+
+class _Active(NamedTuple):
+    """What counts at some sigma."""
+
+    terms: tuple[tuple[Term, tuple[Control, ...]], ...]
+    addons: tuple[Addon, ...]
 
 
 class _Pass(NamedTuple):
     area: Area
     program: Program
+    run: Callable[[Step], Tensor]
 
 
 @contextmanager
@@ -42,7 +51,7 @@ def guided(
 ) -> Iterator[Callable[[Tensor, float], Tensor]]:
     """A function from a noisy latent on the device and its sigma to the denoised latent."""
     with ExitStack() as leases:
-        denoiser = _Denoiser(engine, model, terms_of(sides, shape), shape, leases)
+        denoiser = _Denoiser(engine, model, sides, shape, leases)
         with engine.batcher.enrolled():
             yield denoiser
 
@@ -52,41 +61,53 @@ class _Denoiser:
         self,
         engine: Engine,
         model: Model,
-        terms: list[Term],
+        sides: Sequence[Side],
         shape: Sequence[int],
         leases: ExitStack,
     ) -> None:
-        self._engine, self._model, self._terms, self._shape = engine, model, terms, shape
+        self._engine, self._model, self._sides, self._shape = engine, model, sides, shape
+        self._guided = terms_of(sides, shape)
         self._dtype = engine.dtype(model.recipe)
         self._leases = leases
         self._networks: dict[Recipe[Any], Any] = {}
-        self._passes: dict[Active, list[_Pass]] = {}
+        self._passes: dict[_Active, list[_Pass]] = {}
         self._network = self._leased(model.recipe)
+        self._controls = Controls(engine, model, shape[0], self._leased)
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        active = tuple(
-            (term, tuple(each for each in term.condition.controls if self._steers(each, sigma)))
-            for term in self._terms
-            if self._is_open(term.condition.window, sigma)
-        )
+        active = self._active(sigma)
         if active not in self._passes:
             self._passes[active] = self._plan(active)
-        passes, levels = self._passes[active], self._model.levels
+        passes, levels, rescaling = self._passes[active], self._model.levels, self._model.rescaling
         scalars = (levels.timestep(sigma), *levels.scalings(sigma))
         if len(passes) == 1 and passes[0].program.shape == x.shape:
-            return self._engine.batcher.step(Step(passes[0].program, x, scalars))
-        denoised = torch.zeros_like(x)
-        for area, program in passes:
-            step = Step(program, x[cells(area)], scalars)
-            denoised[cells(area)] += self._engine.batcher.step(step)
-        return denoised
+            denoised = passes[0].run(Step(passes[0].program, x, scalars))
+        else:
+            denoised = torch.zeros_like(x).repeat(1, 2 if rescaling else 1, 1, 1)
+            for area, program, run in passes:
+                denoised[cells(area)] += run(Step(program, x[cells(area)], scalars))
+        return _rescaled(denoised, x, sigma, rescaling) if rescaling else denoised
 
-    def _steers(self, control: Control, sigma: float) -> bool:
-        return control.strength != 0 and self._is_open(control.window, sigma)
+    @cached_property
+    def _unguided(self) -> list[Term]:
+        positive, *others = (conditioning for conditioning, _ in self._sides)
+        return terms_of([(positive, 1.0), *((other, 0.0) for other in others)], self._shape)
 
-    def _is_open(self, window: Window, sigma: float) -> bool:
-        levels = self._model.levels
-        return levels.sigma_at(window.end) <= sigma <= levels.sigma_at(window.start)
+    def _active(self, sigma: float) -> _Active:
+        model, levels = self._model, self._model.levels
+
+        def steers(control: Control) -> bool:
+            return control.strength != 0 and control.window.holds(sigma, levels)
+
+        terms = self._guided if model.guided_window.holds(sigma, levels) else self._unguided
+        return _Active(
+            tuple(
+                (term, tuple(filter(steers, term.condition.controls)))
+                for term in terms
+                if term.condition.window.holds(sigma, levels)
+            ),
+            tuple(addon for addon in model.addons if addon.window.holds(sigma, levels)),
+        )
 
     def _leased(self, recipe: Recipe[Network]) -> Network:
         if recipe not in self._networks:
@@ -94,18 +115,24 @@ class _Denoiser:
         network: Network = self._networks[recipe]
         return network
 
-    def _plan(self, active: Active) -> list[_Pass]:
+    def _plan(self, active: _Active) -> list[_Pass]:
         """Terms that look at the same input share a pass, as rows of one batch."""
-        factors = mixtures([term for term, _ in active], self._shape)
-        lengths = [term.condition.context.shape[1] for term, _ in active]
+        terms = [term for term, _ in active.terms]
+        factors = mixtures(terms, self._shape, with_positive=bool(self._model.rescaling))
+        lengths = [term.condition.context.shape[1] for term in terms]
         repeats_cheaply = math.lcm(*lengths) <= 3 * max(lengths, default=1)
         groups: defaultdict[Hashable, dict[Term, tuple[Control, ...]]] = defaultdict(dict)
-        for (term, controls), length in zip(active, lengths, strict=True):
+        for (term, controls), length in zip(active.terms, lengths, strict=True):
             key = (term.area, id(term.condition.extra_channels), repeats_cheaply or length)
             groups[key][term] = controls
-        return [self._pass(group, factors) for group in groups.values()]
+        return [self._pass(group, factors, active.addons) for group in groups.values()]
 
-    def _pass(self, group: dict[Term, tuple[Control, ...]], factors: dict[Term, Tensor]) -> _Pass:
+    def _pass(
+        self,
+        group: dict[Term, tuple[Control, ...]],
+        factors: dict[Term, Tensor],
+        addons: Sequence[Addon],
+    ) -> _Pass:
         terms = list(group)
         area, (pictures, channels, *_) = terms[0].area, self._shape
         context = self._upload(context_rows(self._model, terms, pictures))
@@ -118,56 +145,32 @@ class _Denoiser:
             extra = fit_batch(extra, pictures)[cells(area)]
             own["extra_channels"] = self._upload(extra.movedim(1, -1))
         self._check_channels(channels, 0 if extra is None else extra.shape[1])
-        fixed = [own, self._engine.call(self._network.prepare, context, label)]
+        prepared = self._engine.call(self._network.prepare, context, label)
 
-        steerings = []
-        scales = self._control_scales(list(group.values()))
-        for net, hint in scales:
-            network = self._leased(attach(net, self._model).recipe)
-            steerings.append(Steering(network, net.pools_residuals))
-            hint = self._upload(_fit_hint(hint, pictures, area))
-            prepared: Prepared = self._engine.call(network.prepare, hint, context, label)
-            fixed.append(prepared)
-        if scales:
-            stacked = torch.stack(list(scales.values()), dim=1)
-            own["scales"] = self._upload(stacked.repeat(pictures, 1, 1))
+        variations = self._controls.variations(list(group.values()), area, context, label)
+        sides = [term.side for term in terms]
+        variations += [self._for_each_picture(addon.variation(sides)) for addon in addons]
+        fixed = [own, prepared, *(variation.tensors for variation in variations)]
+        structure = tuple(replace(variation, tensors={}) for variation in variations)
 
-        function = GuidedStep(self._network, tuple(steerings), self._dtype, self._engine.streams)
+        function = GuidedStep(self._network, structure, self._dtype)
+        run: Callable[[Step], Tensor] = self._engine.batcher.step
+        if (reuse := self._model.reuse) and isinstance(self._network, UNet):
+            function = ReusingStep(self._network, structure, self._dtype, reuse.depth)
+            run = Reuser(run, reuse.interval)
         shape = (pictures, channels, area.height, area.width)
-        return _Pass(area, Program(function, shape, fixed))
+        return _Pass(area, Program(function, shape, fixed), run)
+
+    def _for_each_picture(self, variation: Variation) -> Variation:
+        tensors = {
+            name: torch.cat([self._upload(tensor)] * self._shape[0])
+            for name, tensor in variation.tensors.items()
+        }
+        return replace(variation, tensors=tensors)
 
     def _upload(self, tensor: Tensor) -> Tensor:
         dtype = self._dtype if tensor.is_floating_point() else None
         return self._engine.upload(tensor.contiguous(), dtype)
-
-    def _control_scales(
-        self, rows: list[tuple[Control, ...]]
-    ) -> dict[tuple[ControlNet, Tensor], Tensor]:
-        """For each network and hint, the factor of each residual under each condition."""
-        scales: dict[tuple[ControlNet, Tensor], Tensor] = {}
-        for row, controls in enumerate(rows):
-            for control in controls:
-                factors = self._residual_factors(control)
-                empty = torch.zeros(len(rows), len(factors))
-                scales.setdefault((control.net, control.hint), empty)[row] += factors
-        return scales
-
-    def _residual_factors(self, control: Control) -> Tensor:
-        model, net = self._model, control.net
-        config = model.recipe.config
-        if net.family != model.family or not isinstance(config, UNetConfig):
-            raise DiffusionError(
-                f"{net.recipe.source.name} is a ControlNet for {net.family.name}, but "
-                f"{model.recipe.source.name} is {model.family.name}. Use models of one family."
-            )
-        count = len(config.skip_widths) + 1
-        layer_scales = control.layer_scales or (1.0,) * count
-        if len(layer_scales) != count:
-            raise DiffusionError(
-                f"{net.recipe.source.name} has {count} layers, but {len(layer_scales)} layer "
-                "scales were given. Give one for each layer, the middle block's last."
-            )
-        return control.strength * torch.tensor(layer_scales)
 
     def _check_channels(self, channels: int, extra: int) -> None:
         config = self._model.recipe.config
@@ -178,8 +181,9 @@ class _Denoiser:
             )
 
 
-def _fit_hint(hint: Tensor, pictures: int, area: Area) -> Tensor:
-    size = (area.height * CELL, area.width * CELL)
-    if hint.shape[1:3] != size:
-        hint = resize(hint.movedim(-1, 1), *size, "nearest-exact", crop=True).movedim(1, -1)
-    return fit_batch(hint, pictures)
+def _rescaled(denoised: Tensor, x: Tensor, sigma: float, share: float) -> Tensor:
+    """Lin et al., 2023. `denoised` has the guided channels, then those of the positive side."""
+    origin = x / (1 + sigma**2)  # A prediction's distance from here is in proportion to its v.
+    guided, positive = (half - origin for half in denoised.chunk(2, dim=1))
+    spread, wanted = (v.std((1, 2, 3), keepdim=True) for v in (guided, positive))
+    return origin + guided * (1 + share * (wanted / spread - 1))

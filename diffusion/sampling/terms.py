@@ -55,8 +55,13 @@ def terms_of(sides: Sequence[Side], shape: Sequence[int]) -> list[Term]:
     ]
 
 
-def mixtures(terms: Sequence[Term], shape: Sequence[int]) -> dict[Term, Tensor]:
-    """Each term's factor in the sum: its coefficient, times its share of its side's weight."""
+def mixtures(
+    terms: Sequence[Term], shape: Sequence[int], with_positive: bool = False
+) -> dict[Term, Tensor]:
+    """Each term's factor in the sum: its coefficient, times its share of its side's weight.
+
+    The last axis counts sums. `with_positive` adds a second, of the first side alone.
+    """
     pictures, _, height, width = shape
     # Uniform factors stay one number, so that plain guidance has one shape at every size.
     uniform = all(term.weight.numel() == 1 and term.area[2:] == (height, width) for term in terms)
@@ -64,9 +69,14 @@ def mixtures(terms: Sequence[Term], shape: Sequence[int]) -> dict[Term, Tensor]:
     totals = {term.side: torch.full(size, 1e-37) for term in terms}
     for term in terms:
         totals[term.side][cells(term.area)] += term.weight
-    return {
-        term: term.weight / totals[term.side][cells(term.area)] * term.coefficient for term in terms
-    }
+    factors = {}
+    for term in terms:
+        share = term.weight / totals[term.side][cells(term.area)]
+        alone = [term.side == min(totals)] if with_positive else []
+        factors[term] = share[..., None] * torch.tensor(
+            [term.coefficient, *alone], dtype=share.dtype
+        )
+    return factors
 
 
 def _counterpart(condition: Condition, others: list[Condition]) -> list[Condition]:

@@ -9,6 +9,7 @@ import torch
 from diffusion.conditioning import Area, Condition, Conditioning, Control, Window
 from diffusion.errors import DiffusionError
 from diffusion.models import SD2
+from diffusion.networks.variations import PLAIN, Variation
 from diffusion.runtime.engine import Engine
 from diffusion.sampling.guidance import cfg_sides, guided
 from tests import tiny
@@ -42,11 +43,12 @@ def alone(engine, condition, strength=0.0, x=X):
         engine.lease(NET.recipe, plain=True) as net,
     ):
 
-        def steer(skips):
-            residuals = net(h, time, net.prepare(HINT.expand(2, -1, -1, -1), context))
-            return [skip + strength * each for skip, each in zip(skips, residuals, strict=True)]
+        class Steered(Variation):
+            def steer(self, skips):
+                residuals = net(h, time, net.prepare(HINT.expand(2, -1, -1, -1), context))
+                return [skip + strength * each for skip, each in zip(skips, residuals, strict=True)]
 
-        noise = unet(h, time, unet.prepare(context), steer if strength else None)
+        noise = unet(h, time, unet.prepare(context), Steered() if strength else PLAIN)
     return x - SIGMA * noise.movedim(-1, 1)
 
 
