@@ -1,14 +1,25 @@
 """Steering a sampler with a picture."""
 
+import math
+import re
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 from diffusion.conditioning import Conditioning, Control, Window
-from diffusion.models import ControlNet, Vae
-from diffusion.networks.controlnet import ControlNetConfig
-from graph import Range, node
+from diffusion.control.controls import checked_scales
+from diffusion.control.hints import fit_hint
+from diffusion.control.transfer import transfer_control, transferred
+from diffusion.latent import CELL, Latent
+from diffusion.models import ControlNet, Model, Vae
+from diffusion.networks.controlnet import Task
+from diffusion.networks.unicontrol import TASKS, UniControlConfig
+from diffusion.text.encoder import Clip, encode
+from diffusion.weights.saving import save_controlnet
+from graph import Choices, Range, node
 
-from .ports import Fraction, Image
+from .context import Context
+from .ports import Fraction, Image, Mask
 
 SOFTENING = 0.825
 """Each shallower residual's share of the one below it, where the prompt is to come first."""
@@ -17,6 +28,11 @@ SOFTENING = 0.825
 class Sides(NamedTuple):
     positive: Conditioning
     negative: Conditioning
+
+
+class Transferred(NamedTuple):
+    control_net: ControlNet
+    model: Model
 
 
 @node("ApplyControlNet")
@@ -33,6 +49,9 @@ def apply_control_net(
         Literal["balanced", "prompt_first", "control_first", "guess"],
         "prompt_first weakens fine detail, control_first spares the negative, guess does both.",
     ] = "balanced",
+    layer_scales: Annotated[str, "A factor for each layer, the deepest last: 0.5, 0.5, ..."] = "",
+    only_mid_control: Annotated[bool, "Steer the deepest layer alone: the layout."] = False,
+    mask: Annotated[Mask | None, "The hint counts where this is 1, and not where it is 0."] = None,
     vae: Annotated[Vae | None, "Unused: these ControlNets read pixels."] = None,
 ) -> Sides:
     """Make a picture follow a hint, such as edges, depth or a pose. Chain it for several hints."""
@@ -45,13 +64,63 @@ def apply_control_net(
         image,
         strength,
         Window(start_percent, end_percent),
-        layer_scales=_softened(control_net) if mode in ("prompt_first", "guess") else None,
+        _scales(control_net, layer_scales, mode in ("prompt_first", "guess"), only_mid_control),
         both_sides=steers_negative and negative is None,
+        mask=mask,
     )
     return Sides(
         _with(sides.positive, control, whole_chain=steers_negative),
         _with(sides.negative, control, whole_chain=False) if steers_negative else sides.negative,
     )
+
+
+@node("FitHint")
+def fit_hint_to_latent(image: Image, latent: Latent) -> Image:
+    """Show a hint as a ControlNet receives it when this latent is sampled."""
+    height, width = latent.samples.shape[2:]
+    return fit_hint(image, height * CELL, width * CELL)
+
+
+@node("UniControlTask")
+def unicontrol_task(
+    context: Context,
+    control_net: ControlNet,
+    clip: Annotated[Clip, "Best that of the UniControl file itself."],
+    task: Annotated[str, Choices(lambda: TASKS), "The kind of hint."] = "canny",
+    version: Annotated[Literal["1.1", "1.0"], "Files do not say which they are."] = "1.1",
+) -> ControlNet:
+    """Tell UniControl which kind of hint it will be given."""
+    if not isinstance(control_net.config, UniControlConfig):
+        raise ValueError(
+            f"{control_net.recipe.source.name} is not a UniControl model, so it has no tasks. "
+            "Connect it straight to ApplyControlNet."
+        )
+    # It was trained on the start token's output, which no later word of a prompt can change.
+    start = encode(context.engine, replace(clip, last_layer=None), "").context[:, 0]
+    return replace(control_net, task=Task(TASKS.index(task), start, version))
+
+
+@node("TransferControl")
+def transfer(
+    control_net: ControlNet,
+    base: Annotated[Model, "The checkpoint that the control was trained on."],
+    target: Annotated[Model, "A fine-tune of it. Take clip and vae from this one."],
+    tuned: Annotated[Model | None, "The UNet of a ControlNet 1.0 file, to carry over too."] = None,
+) -> Transferred:
+    """Adapt a ControlNet to a fine-tuned checkpoint, by adding what the fine-tuning changed."""
+    recipe = transferred(tuned.recipe, base, target) if tuned else target.recipe
+    return Transferred(transfer_control(control_net, base, target), replace(target, recipe=recipe))
+
+
+@node("ControlNetSave", output=True)
+def control_net_save(
+    context: Context,
+    control_net: ControlNet,
+    filename_prefix: Annotated[str, "A `/` makes a subfolder."] = "controlnet/Sfumato",
+) -> None:
+    """Save a ControlNet in the output folder, in float16."""
+    write = partial(save_controlnet, net=control_net, metadata=context.metadata)
+    context.show("files", [context.folders.save("output", filename_prefix, ".safetensors", write)])
 
 
 def _with(conditioning: Conditioning, control: Control, whole_chain: bool) -> Conditioning:
@@ -69,7 +138,20 @@ def _with(conditioning: Conditioning, control: Control, whole_chain: bool) -> Co
     )
 
 
-def _softened(control_net: ControlNet) -> tuple[float, ...]:
-    config = control_net.recipe.config
-    unet = getattr(config, "unet", ControlNetConfig().unet)
-    return tuple(SOFTENING**depth for depth in range(len(unet.skip_widths), -1, -1))
+def _scales(net: ControlNet, text: str, softens: bool, only_mid: bool) -> tuple[float, ...] | None:
+    given = _numbers(text)
+    if not (given or softens or only_mid):
+        return None
+    ratio = 0.0 if only_mid else SOFTENING if softens else 1.0
+    scales = checked_scales(net, given)
+    return tuple(scale * ratio ** (len(scales) - n) for n, scale in enumerate(scales, 1))
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, re.findall(r"[^\s,\[\]]+", text)))
+    except ValueError:
+        numbers = (math.nan,)
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError("layer_scales must be numbers with commas between, such as 0.5, 1, 1.")
+    return numbers

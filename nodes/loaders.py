@@ -5,7 +5,9 @@ from typing import Annotated, NamedTuple
 
 from diffusion.models import ControlNet, Model, Vae
 from diffusion.networks.controlnet import ControlNetConfig
+from diffusion.networks.t2i_adapter import AdapterConfig
 from diffusion.networks.unet import UNetConfig
+from diffusion.networks.uvit import UViTConfig
 from diffusion.text.encoder import Clip
 from diffusion.weights import checkpoints, controlnets, vaes
 from diffusion.weights.checkpoints import Checkpoint
@@ -27,11 +29,20 @@ class Adapted(NamedTuple):
     clip: Clip
 
 
+class ControlledCheckpoint(NamedTuple):
+    model: Model
+    clip: Clip
+    vae: Vae
+    control_net: ControlNet
+
+
 def family_facts(value: Model | ControlNet) -> Facts:
     config = value.recipe.config
     config = config.unet if isinstance(config, ControlNetConfig) else config
+    if isinstance(config, AdapterConfig) and config.widths != AdapterConfig.widths:
+        return ()  # It reads no text, so nothing tells which small model it is for.
     family = value.family.name
-    if isinstance(config, UNetConfig):
+    if isinstance(config, UNetConfig | UViTConfig) and config.context_width:
         family = describe_family(value.family, config.context_width)
     return (Fact("family", family, value.recipe.source.name),)
 
@@ -48,6 +59,10 @@ def _vae_facts(vae_name: Path) -> dict[str, Facts]:
 
 def _controlnet_facts(control_net_name: Path) -> dict[str, Facts]:
     return {"control_net": family_facts(load_controlnet(control_net_name))}
+
+
+def _controlled_facts(control_net_name: Path) -> dict[str, Facts]:
+    return _checkpoint_facts(control_net_name) | _controlnet_facts(control_net_name)
 
 
 def _difference_facts(control_net_name: Path) -> dict[str, Facts]:
@@ -84,8 +99,17 @@ def load_vae(vae_name: Annotated[Path, File("vae")]) -> Vae:
 
 @node("ControlNetLoader", facts=_controlnet_facts)
 def load_controlnet(control_net_name: ControlNetName) -> ControlNet:
-    """Load a ControlNet or a Control-LoRA."""
+    """Load a ControlNet, a Control-LoRA, a T2I-Adapter or UniControl."""
     return controlnets.load_controlnet(WeightsFile.at(control_net_name))
+
+
+@node("LoadControlCheckpoint", facts=_controlled_facts)
+def load_control_checkpoint(
+    context: Context, control_net_name: ControlNetName
+) -> ControlledCheckpoint:
+    """Load all of a ControlNet 1.0 or UniControl file, with the UNet that was tuned beside it."""
+    checkpoint = load_checkpoint(context, control_net_name)
+    return ControlledCheckpoint(*checkpoint, load_controlnet(control_net_name))
 
 
 @node("DiffControlNetLoader", facts=_difference_facts)

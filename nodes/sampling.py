@@ -5,6 +5,7 @@ from functools import partial
 from typing import Annotated, Literal
 
 from diffusion.conditioning import Conditioning
+from diffusion.control.notes import notes
 from diffusion.latent import Latent
 from diffusion.models import Model
 from diffusion.sampling.guidance import cfg_sides
@@ -118,6 +119,8 @@ def run(
     context: Context, guider: Guider, latent: Latent, sampler: Sampler, sigmas: Sigmas, noise: Noise
 ) -> tuple[Latent, Latent]:
     """`sample`, with the job's progress and previews."""
+    for note in notes(guider.model, guider.sides, latent, sigmas):
+        context.warn(note)
     watcher = Watcher(context.progress)
     if context.wants_previews:
         family = guider.model.family

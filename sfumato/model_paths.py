@@ -15,6 +15,7 @@ MODEL_KINDS = (
     "diffusion_models",
     "embeddings",
     "freecontrol",
+    "ipadapter",
     "loras",
     "text_encoders",
     "upscale_models",

@@ -78,6 +78,11 @@ class Controls:
     def _hint(self, use: _Use, area: Area, multiple: int) -> Tensor:
         height, width = (side * CELL + -side * CELL % multiple for side in area[2:])
         hint = fit_hint(use.hint, height, width, use.net.config.hint_channels)
+        if hint.shape[-1] != (channels := use.net.config.hint_channels):
+            raise DiffusionError(
+                f"{use.net.recipe.source.name} takes hints of {channels} channels, but the image "
+                f"has {use.hint.shape[-1]}. Give it the kind of hint that it was trained on."
+            )
         return self._upload(fit_batch(hint, self._pictures))
 
     def _upload(self, tensor: Tensor) -> Tensor:
@@ -89,21 +94,22 @@ class Controls:
         for row, controls in enumerate(rows):
             for control in controls:
                 _check_fit(control.net, self._model)
-                factors = control.strength * torch.tensor(layer_scales(control))
+                factors = control.strength * torch.tensor(
+                    checked_scales(control.net, control.layer_scales)
+                )
                 use = _Use(control.net, control.hint, control.mask)
                 scales.setdefault(use, torch.zeros(len(rows), len(factors)))[row] += factors
         return scales
 
 
-def layer_scales(control: Control) -> tuple[float, ...]:
-    count = control.net.layers
-    scales = control.layer_scales or (1.0,) * count
-    if len(scales) != count:
+def checked_scales(net: ControlNet, scales: tuple[float, ...] | None) -> tuple[float, ...]:
+    """A factor for each of the network's layers: those given, or else ones."""
+    if scales and len(scales) != net.layers:
         raise DiffusionError(
-            f"{control.net.recipe.source.name} has {count} layers, but {len(scales)} layer "
+            f"{net.recipe.source.name} has {net.layers} layers, but {len(scales)} layer "
             "scales were given. Give one for each layer, the deepest last."
         )
-    return scales
+    return scales or (1.0,) * net.layers
 
 
 def _check_fit(net: ControlNet, model: Model) -> None:

@@ -1,9 +1,11 @@
 """What a model can carry into sampling, besides its weights."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from diffusion.models import ALWAYS, Window
+from diffusion.errors import DiffusionError
+from diffusion.models import ALWAYS, Model, Window
+from diffusion.networks.unet import UNetConfig
 from diffusion.networks.variations import Variation
 
 
@@ -19,3 +21,15 @@ class Addon(ABC):
 
         Side 0 is the positive one.
         """
+
+
+def with_addon(model: Model, addon: Addon) -> Model:
+    return replace(model, addons=(*model.addons, addon))
+
+
+def unet_of(model: Model) -> UNetConfig:
+    if not isinstance(model.recipe.config, UNetConfig):
+        raise DiffusionError(
+            f"{model.recipe.source.name} is not a UNet. This needs an SD1, SD2 or SDXL model."
+        )
+    return model.recipe.config

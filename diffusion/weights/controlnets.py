@@ -8,7 +8,9 @@ from functools import lru_cache
 from diffusion.errors import ModelFileError
 from diffusion.models import ControlNet, Model
 from diffusion.networks.controlnet import ControlNetConfig
+from diffusion.networks.unicontrol import UniControlConfig
 from diffusion.recipe import Recipe, Source
+from diffusion.weights.adapters import find_t2i_adapter
 from diffusion.weights.files import WeightsFile
 from diffusion.weights.kinds import refuse_unsupported, wrong_kind
 from diffusion.weights.names import from_diffusers_unet
@@ -25,14 +27,11 @@ _UNSUPPORTED = {
     r"task_embedding$|control_add_embedding\.|transformer_layes\.": "a Union ControlNet",
     "lllite": "a ControlNet-LLLite",
     "style_embedding$": "a style adapter",
-    "task_id_hypernet": "a UniControl model",
-    r"^(adapter\.)?body\.0\.": "a T2I-Adapter",
 }
 _SHUFFLE = re.compile(r"_shuffle(_fp16)?$")
 
 
 def find_controlnet(file: WeightsFile) -> ControlNet | None:
-    refuse_unsupported(file, _UNSUPPORTED)
     part = find_part(file, _PLACES, _HINT)
     if part is None:
         return None
@@ -55,9 +54,28 @@ def find_controlnet(file: WeightsFile) -> ControlNet | None:
     return ControlNet(Recipe(config, source), family, pools)
 
 
-FORMATS: tuple[Callable[[WeightsFile], ControlNet | None], ...] = (find_controlnet,)
-"""One function for each format. It returns None for the files of the others. A new format goes
-first, since `find_controlnet` refuses by name those that it knows it would misread."""
+def find_unicontrol(file: WeightsFile) -> ControlNet | None:
+    part = find_part(file, _PLACES[:2], "task_id_hypernet.0.weight")
+    if part is None:
+        return None
+    traits = Traits.of(file)
+    family = read_family(part, traits)
+    hint_layers = [
+        f"input_hint_block_{n}" for n in ("list_moe.0.0", "share.0", "share.2", "share.6")
+    ]
+    config = UniControlConfig(
+        read_unet_config(part, family, traits),
+        hint_widths=tuple(part.size(f"{layer}.weight", 0) for layer in hint_layers),
+    )
+    return ControlNet(Recipe(config, part), family)
+
+
+FORMATS: tuple[Callable[[WeightsFile], ControlNet | None], ...] = (
+    find_controlnet,
+    find_unicontrol,
+    find_t2i_adapter,
+)
+"""One function for each format. It returns None for the files of the others."""
 
 
 def is_difference(file: WeightsFile) -> bool:
@@ -66,6 +84,7 @@ def is_difference(file: WeightsFile) -> bool:
 
 @lru_cache(maxsize=64)
 def recognise_control(file: WeightsFile) -> ControlNet:
+    refuse_unsupported(file, _UNSUPPORTED)
     if net := next(filter(None, (find(file) for find in FORMATS)), None):
         return net
     raise wrong_kind(file, "a ControlNet")

@@ -9,6 +9,9 @@ from diffusion.weights.files import WeightsFile
 # Patterns of telling keys. The first that matches names the file.
 _KINDS = {
     r"lora_controlnet|input_hint_block|controlnet_cond_": "a ControlNet. Use ControlNetLoader",
+    r"^(adapter\.)?body\.0\.(block1|resnets|in_conv)": "a T2I-Adapter. Use ControlNetLoader",
+    r"^ip_adapter\.": "an IP-Adapter. Use IPAdapterModelLoader",
+    r"^vision_model\.embeddings\.class_": "a CLIP picture encoder. Use CLIPVisionLoader",
     r"lora[._]|\.hada_|\.lokr_": "a LoRA. Use LoraLoader",
     r"double_blocks\.|single_transformer_blocks\.": "a Flux model, which is not supported",
     r"joint_blocks\.|context_embedder\.": "an SD3 model, which is not supported",

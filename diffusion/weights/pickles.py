@@ -112,5 +112,16 @@ def _weights(content: object) -> dict[str, Tensor]:
         elif len(content) == 1 and not tensors:
             (content,) = content.values()
         else:
-            return tensors
+            return tensors or _grouped(content)
     return {}
+
+
+def _grouped(groups: Mapping[object, object]) -> dict[str, Tensor]:
+    """Several networks side by side, as in an IP-Adapter, under dotted names."""
+    return {
+        f"{name}.{key}": value
+        for name, group in groups.items()
+        if isinstance(group, Mapping)
+        for key, value in group.items()
+        if isinstance(value, Tensor)
+    }

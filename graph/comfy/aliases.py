@@ -34,18 +34,27 @@ class Alias:
 SWITCH = {"enable": True, "disable": False}
 CROP = {"disabled": False, "center": True}
 KEEP_SIZE = {"width": 0, "height": 0, "crop": False}
+CONTROL_OPTIONS = ("mode", "layer_scales", "only_mid_control", "mask")
 PREDICTION = {"eps": "eps", "v_prediction": "v", "lcm": "lcm", "x0": "x0"}
 
 ALIASES: Mapping[str, Alias] = {
     **{name: Alias("Annotator", **fields) for name, fields in PREPROCESSORS.items()},
     "CheckpointLoaderSimple": Alias("LoadCheckpoint"),
     "CLIPTextEncode": Alias("CLIPEncode"),
-    "ControlNetApplyAdvanced": Alias("ApplyControlNet", absent=("mode",)),
+    "ControlNetApplyAdvanced": Alias("ApplyControlNet", absent=CONTROL_OPTIONS),
     "ControlNetApply": Alias(
         "ApplyControlNet",
         renamed={"conditioning": "positive"},
-        absent=("negative", "start_percent", "end_percent", "mode", "vae"),
+        absent=("negative", "start_percent", "end_percent", "vae", *CONTROL_OPTIONS),
         outputs=("positive",),
+    ),
+    "FreeU_V2": Alias("FreeU_V2", absent=("adaptive",)),
+    "FreeU": Alias("FreeU_V2", fixed={"adaptive": False}, defaults={"b1": 1.1, "b2": 1.2}),
+    "IPAdapterAdvanced": Alias(
+        "ApplyIPAdapter",
+        widgets=("weight", "weight_type", "combine_embeds", "start_at", "end_at", "embeds_scaling"),
+        note="IPAdapterAdvanced always runs as linear, concat and V only, with no attn_mask or "
+        "image_negative.",
     ),
     "KSamplerAdvanced": Alias(
         "KSamplerAdvanced", values={"add_noise": SWITCH, "return_with_leftover_noise": SWITCH}

@@ -1,0 +1,60 @@
+"""A picture as a prompt."""
+
+from pathlib import Path
+from typing import Annotated, cast
+
+from diffusion.control.picture_prompts import ClipVision, IpAdapter, picture_prompt
+from diffusion.models import Model, Window
+from diffusion.networks.ip_adapter import IpAdapterConfig
+from diffusion.sampling.addons import with_addon
+from diffusion.weights import adapters
+from diffusion.weights.files import WeightsFile
+from diffusion.weights.unets import FAMILY_BY_TEXT_WIDTH
+from graph import Fact, Facts, File, Port, Range, node
+
+from .context import Context
+from .ports import Fraction, Image
+
+Adapter = Annotated[IpAdapter, Port("IPADAPTER")]
+
+
+def _vision_facts(clip_name: Path) -> dict[str, Facts]:
+    load_clip_vision(clip_name)  # Refuses a wrong file.
+    return {}
+
+
+def _adapter_facts(ipadapter_file: Path) -> dict[str, Facts]:
+    config = cast(IpAdapterConfig, load_ip_adapter(ipadapter_file).recipe.config)
+    family = FAMILY_BY_TEXT_WIDTH.get(config.context_width)
+    return {"ipadapter": (Fact("family", family.name, ipadapter_file.name),)} if family else {}
+
+
+@node("CLIPVisionLoader", facts=_vision_facts)
+def load_clip_vision(clip_name: Annotated[Path, File("clip_vision")]) -> ClipVision:
+    """Load CLIP's picture encoder, which an IP-Adapter sees through."""
+    return adapters.load_clip_vision(WeightsFile.at(clip_name))
+
+
+@node("IPAdapterModelLoader", facts=_adapter_facts)
+def load_ip_adapter(ipadapter_file: Annotated[Path, File("ipadapter")]) -> Adapter:
+    """Load a base or plus IP-Adapter."""
+    return adapters.load_ip_adapter(WeightsFile.at(ipadapter_file))
+
+
+@node("ApplyIPAdapter")
+def apply_ip_adapter(
+    context: Context,
+    model: Model,
+    ipadapter: Adapter,
+    clip_vision: ClipVision,
+    image: Annotated[Image, "Only the central square is seen. A batch makes one prompt."],
+    weight: Annotated[float, Range(-1, 5, 0.05), "Lower it to give the text more say."] = 1.0,
+    start_at: Annotated[Fraction, "A share of the noise range, not of the steps."] = 0.0,
+    end_at: Annotated[Fraction, "0 is pure noise, and 1 the finished picture."] = 1.0,
+) -> Model:
+    """Make a model follow a picture's subject and style, as it follows a prompt."""
+    if weight == 0:
+        return model
+    window = Window(start_at, end_at)
+    prompt = picture_prompt(context.engine, model, ipadapter, clip_vision, image, weight, window)
+    return with_addon(model, prompt)
