@@ -1,7 +1,7 @@
 """Joins the steps that concurrent jobs ask for into batches."""
 
-import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
@@ -14,8 +14,9 @@ from diffusion.runtime.streams import Streams
 
 PATIENCE = 0.004
 """Seconds to wait for a job that is between two steps. The GPU is still busy meanwhile."""
-BATCH_VALUES = 8 * 4 * 64 * 64
-"""Eight 512x512 pictures fill the largest GPU, so batches of jobs stop there."""
+BATCH_VALUES = 6 * 4 * 64 * 64
+"""Six 512x512 pictures fill the largest GPU. Younger jobs wait for a seat, ready to keep the
+GPU busy while the older ones are decoded and saved."""
 
 _Request = tuple[Step, Future[Tensor]]
 
@@ -30,42 +31,60 @@ class Batcher:
         self._streams = streams
         self._run = run
         self._changed = threading.Condition()
-        self._requests: list[_Request] = []
-        self._jobs = 0
+        self._jobs: dict[object, _Request | None] = {}
+        """Oldest first, each with the step that it is waiting for."""
+        self._drain_is_due = False
         self._limit = BATCH_VALUES
 
     @contextmanager
-    def enrolled(self) -> Iterator[None]:
-        """While a job is enrolled, batches wait a moment for its next step."""
-        self._count(+1)
+    def enrolled(self) -> Iterator[Callable[[Step], Tensor]]:
+        """Gives a job its way to run steps. Meanwhile, batches wait a moment for its next one."""
+        job = object()
+
+        def run(step: Step) -> Tensor:
+            result: Future[Tensor] = Future()
+            with self._changed:
+                self._jobs[job] = (step, result)
+                self._schedule()
+            return result.result()
+
+        with self._changed:
+            self._jobs[job] = None
         try:
-            yield
+            yield run
         finally:
-            self._count(-1)
+            with self._changed:
+                del self._jobs[job]
+                self._changed.notify()
 
-    def step(self, step: Step) -> Tensor:
-        result: Future[Tensor] = Future()
-        with self._changed:
-            if not self._requests:
-                self._thread.submit(self._drain)
-            self._requests.append((step, result))
-            self._changed.notify()
-        return result.result()
-
-    def _count(self, change: int) -> None:
-        with self._changed:
-            self._jobs += change
-            self._changed.notify()
+    def _schedule(self) -> None:
+        self._changed.notify()
+        if not self._drain_is_due and any(self._jobs.values()):
+            self._thread.submit(self._drain)
+            self._drain_is_due = True
 
     def _drain(self) -> None:
         try:
             self._streams.pace()
         finally:  # If the device has failed, each job must still hear of it.
             with self._changed:
-                self._changed.wait_for(lambda: len(self._requests) >= self._jobs, PATIENCE)
-                requests, self._requests = self._requests, []
-            for batch in _batches(requests, self._limit):
+                self._changed.wait_for(lambda: all(self._jobs.values()), PATIENCE)
+                batches = self._take_batches()
+                self._drain_is_due = False
+                self._schedule()
+            for batch in batches:
                 self._answer(batch)
+
+    def _take_batches(self) -> list[list[_Request]]:
+        """For each kind of step, one batch of the oldest jobs that fit."""
+        batches: defaultdict[Hashable, list[_Request]] = defaultdict(list)
+        for job, request in self._jobs.items():
+            if request:
+                batch = batches[request[0].program.key]
+                if not batch or _values([*batch, request]) <= self._limit:
+                    batch.append(request)
+                    self._jobs[job] = None
+        return list(batches.values())
 
     def _answer(self, batch: list[_Request]) -> None:
         try:
@@ -82,21 +101,10 @@ class Batcher:
                 result.set_result(part)
             return
         # No job fails for the memory that its neighbours need.
-        self._limit = sum(step.x.numel() for step, _ in batch) // 2
+        self._limit = _values(batch) // 2
         for request in batch:
             self._answer([request])
 
 
-def _batches(requests: list[_Request], limit: int) -> list[list[_Request]]:
-    batches: list[list[_Request]] = []
-    latest: dict[Hashable, list[_Request]] = {}
-    # A steady order keeps each job in its seat, which saves copying its fixed tensors.
-    for request in sorted(requests, key=lambda request: id(request[0].program)):
-        program = request[0].program
-        batch = latest.get(program.key, [])
-        values = math.prod(program.shape) + sum(step.x.numel() for step, _ in batch)
-        if not batch or values > limit:
-            batch = latest[program.key] = []
-            batches.append(batch)
-        batch.append(request)
-    return batches
+def _values(batch: list[_Request]) -> int:
+    return sum(step.x.numel() for step, _ in batch)

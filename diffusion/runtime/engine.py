@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -62,9 +62,14 @@ class Engine:
     def upload(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """Moves a tensor to the device, without waiting for the work that is queued there."""
         is_cuda = self.device.type == "cuda"
-        if is_cuda and tensor.is_cpu:
-            tensor = tensor.contiguous().pin_memory()
-        return tensor.to(self.device, non_blocking=is_cuda).to(dtype or tensor.dtype)
+        source = tensor.contiguous().pin_memory() if is_cuda and tensor.is_cpu else tensor
+
+        def copy() -> Tensor:
+            return source.to(self.device, non_blocking=is_cuda).to(dtype or source.dtype)
+
+        with suppress(torch.OutOfMemoryError):
+            return copy()
+        return self.call(copy)
 
     def download(self, tensor: Tensor) -> Tensor:
         """Moves a tensor to the CPU, 16-bit types as float32. Only the calling thread waits."""

@@ -51,9 +51,7 @@ def guided(
 ) -> Iterator[Callable[[Tensor, float], Tensor]]:
     """A function from a noisy latent on the device and its sigma to the denoised latent."""
     with ExitStack() as leases:
-        denoiser = _Denoiser(engine, model, sides, shape, leases)
-        with engine.batcher.enrolled():
-            yield denoiser
+        yield _Denoiser(engine, model, sides, shape, leases)
 
 
 class _Denoiser:
@@ -72,6 +70,7 @@ class _Denoiser:
         self._networks: dict[Recipe[Any], Any] = {}
         self._passes: dict[_Active, list[_Pass]] = {}
         self._network = self._leased(model.recipe)
+        self._run = leases.enter_context(engine.batcher.enrolled())
         self._controls = Controls(engine, model, shape[0], self._leased)
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
@@ -154,7 +153,7 @@ class _Denoiser:
         structure = tuple(replace(variation, tensors={}) for variation in variations)
 
         function = GuidedStep(self._network, structure, self._dtype)
-        run: Callable[[Step], Tensor] = self._engine.batcher.step
+        run = self._run
         if (reuse := self._model.reuse) and isinstance(self._network, UNet):
             function = ReusingStep(self._network, structure, self._dtype, reuse.depth)
             run = Reuser(run, reuse.interval)

@@ -69,8 +69,9 @@ class HopperKernels(CudaKernels):
     def attention(
         self, query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool = False
     ) -> Tensor:
-        if not causal and short_attention.fits(query, key, value, heads):
-            return short_attention.attend(query, key, value, heads)
+        """Against many keys, torch picks cuDNN here, which beats Triton at every head width."""
+        if short_attention.fits(query, key, value, heads):
+            return short_attention.attend(query, key, value, heads, causal)
         return super().attention(query, key, value, heads, causal)
 
 

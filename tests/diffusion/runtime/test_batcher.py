@@ -33,10 +33,10 @@ def run_jobs(jobs, run=run_eagerly):
     def job(number, size, steps):
         program = Program(advance, (1, size), [{"offset": torch.full((1, 1), float(number))}])
         x = torch.ones(1, size)
-        with batcher.enrolled():
+        with batcher.enrolled() as run_step:
             together.wait()
             for count in range(steps):
-                x = batcher.step(Step(program, x, (count + 2.0,)))
+                x = run_step(Step(program, x, (count + 2.0,)))
         return x[0, 0].item()
 
     together = threading.Barrier(len(jobs))
@@ -57,9 +57,16 @@ def test_other_shapes_run_apart():
     assert sorted(batches) == [1, 2]
 
 
-def test_batches_are_bounded():
-    _, batches = run_jobs([(batcher_module.BATCH_VALUES // 2, 1)] * 5)
-    assert sorted(batches) == [1, 2, 2]
+def test_jobs_beyond_a_full_batch_wait_until_an_older_one_ends():
+    seen = []
+
+    def watched(steps):
+        seen.append({step.program for step in steps})
+        return run_eagerly(steps)
+
+    _, batches = run_jobs([(batcher_module.BATCH_VALUES // 2, 2)] * 5, watched)
+    assert batches == [2, 2, 2, 2, 1, 1]
+    assert seen[0] == seen[1] != seen[2] == seen[3]
 
 
 def test_a_batch_that_does_not_fit_is_split_and_not_tried_again():

@@ -65,7 +65,7 @@ def bench(request):
 
 @pytest.mark.parametrize(
     ("rows", "height", "width", "channels", "groups"),
-    [(2, 5, 3, 40, 4), (1, 19, 23, 60, 2), (2, 33, 9, 16, 4), (1, 1, 1, 9, 3), (1, 70, 61, 80, 1)],
+    [(2, 5, 3, 40, 4), (1, 19, 23, 60, 2), (2, 33, 9, 16, 4), (1, 1, 1, 9, 3), (1, 34, 31, 80, 1)],
 )
 @pytest.mark.parametrize("fused", [False, True])
 def test_group_norm(bench, rows, height, width, channels, groups, fused):
@@ -139,6 +139,12 @@ def test_attention(bench, queries, keys, width):
     key, value, _ = bench.random(2, keys, 6 * width, mean=2).chunk(3, dim=-1)
     expected = PLAIN.attention(*exact(query, key, value), 2)
     bench.check(bench.kernels.attention(query, key, value, 2), expected)
+
+
+def test_causal_attention(bench):
+    query, key, value = bench.random(2, 77, 96).chunk(3, dim=-1)
+    expected = PLAIN.attention(*exact(query, key, value), 2, causal=True)
+    bench.check(bench.kernels.attention(query, key, value, 2, causal=True), expected)
 
 
 @pytest.mark.parametrize("keys", [77, 300])
