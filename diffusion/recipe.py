@@ -34,6 +34,8 @@ class Source(Protocol):
     def name(self) -> str:
         """What messages call it: usually a file name."""
 
+    def __hash__(self) -> int: ...
+
     def open(self) -> Mapping[str, Tensor]:
         """Tensors under the network's key names, read on access, in any type."""
 

@@ -94,7 +94,7 @@ def _fast_half_types(device: torch.device) -> tuple[torch.dtype, ...]:
 
 def _has_onednn(dtype: torch.dtype) -> bool:
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    if not (is_x86 and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
+    if not (is_x86 and torch.backends.mkldnn.is_available()):
         return False
     return dtype == torch.float32 or (
         dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -37,7 +37,7 @@ class CudaStreams(Streams):
 
     def _lane(self, name: Hashable) -> torch.cuda.Stream:
         if name not in self._lanes:
-            self._lanes[name] = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+            self._lanes[name] = torch.cuda.Stream(self._device)
         return self._lanes[name]
 
     def beside(self, lane: int, function: Callable[[], Result]) -> Callable[[], Result]:
