@@ -43,13 +43,13 @@ def color(picture: Picture) -> Picture:
 
 def shuffle(picture: Picture, seed: int = 0) -> Picture:
     """Warped beyond recognition by a smooth random flow."""
-    random, (height, width), cell = np.random.default_rng(seed), picture.shape[:2], SHUFFLE_CELL
+    random, (height, width) = np.random.default_rng(seed), picture.shape[:2]
+    down, across = _cubic_weights(height), _cubic_weights(width)
 
     def places(length: int) -> Map:
-        knots = random.uniform(size=(height // cell + 2, width // cell + 2)).astype(np.float32)
-        size = (width + 2 * cell, height + 2 * cell)
-        field = cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)[cell:-cell, cell:-cell]
-        return cv2.normalize(field, np.empty_like(field), 0, length - 1, cv2.NORM_MINMAX)
+        knots = random.uniform(size=(down.shape[1], across.shape[1])).astype(np.float32)
+        field = down @ knots @ across.T
+        return cv2.normalize(field, field, 0, length - 1, cv2.NORM_MINMAX)
 
     return cv2.remap(picture, places(width), places(height), cv2.INTER_LINEAR)
 
@@ -75,6 +75,13 @@ def _hole(picture: Picture, mask: Map | None) -> Map:
     hole = np.zeros((height, width), bool)
     hole[height // 4 : height - height // 4, width // 4 : width - width // 4] = True
     return hole
+
+
+def _cubic_weights(length: int) -> Map:
+    """Each knot's share in each pixel along a side, with a margin of knots beyond both ends."""
+    knots = np.eye(length // SHUFFLE_CELL + 2, dtype=np.float32)
+    size = (len(knots), length + 2 * SHUFFLE_CELL)
+    return cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)[SHUFFLE_CELL:-SHUFFLE_CELL]
 
 
 def _shrunk(picture: Picture, factor: int) -> Picture:

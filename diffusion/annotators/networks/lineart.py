@@ -25,17 +25,23 @@ class AnimeLineArtConfig(FullPrecision):
         return AnimeLineArt(self.width)
 
 
-def instance_norm(width: int) -> nn.Module:
-    """Unlike `InstanceNorm2d`, this keeps the channels-last layout that convolutions like."""
-    return nn.GroupNorm(width, width, affine=False)
+class InstanceNorm(nn.Module):
+    """Keeps the channels-last layout, which convolutions like and `InstanceNorm2d` undoes.
+
+    `GroupNorm` would too, but in that layout its CPU kernel loses every digit on a flat picture.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x - x.mean((2, 3), keepdim=True)
+        return x.mul_((x.square().mean((2, 3), keepdim=True) + 1e-5).rsqrt())
 
 
 def mirrored(inputs: int, outputs: int, kernel: int) -> list[nn.Module]:
     return [nn.ReflectionPad2d(kernel // 2), nn.Conv2d(inputs, outputs, kernel)]
 
 
-def activation(width: int) -> list[nn.Module]:
-    return [instance_norm(width), nn.ReLU(inplace=True)]
+def activation() -> list[nn.Module]:
+    return [InstanceNorm(), nn.ReLU(inplace=True)]
 
 
 class Residual(nn.Module):
@@ -43,9 +49,9 @@ class Residual(nn.Module):
         super().__init__()
         self.conv_block = nn.Sequential(
             *mirrored(width, width, 3),
-            *activation(width),
+            *activation(),
             *mirrored(width, width, 3),
-            instance_norm(width),
+            InstanceNorm(),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -56,15 +62,15 @@ class Residual(nn.Module):
 class LineArt(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.model0 = nn.Sequential(*mirrored(3, width, 7), *activation(width))
+        self.model0 = nn.Sequential(*mirrored(3, width, 7), *activation())
         self.model1 = nn.Sequential()
         self.model2 = nn.Sequential(*(Residual(4 * width) for _ in range(3)))
         self.model3 = nn.Sequential()
         self.model4 = nn.Sequential(*mirrored(width, 1, 7))
         for n in (width, 2 * width):
-            self.model1.extend([nn.Conv2d(n, 2 * n, 3, 2, 1), *activation(2 * n)])
+            self.model1.extend([nn.Conv2d(n, 2 * n, 3, 2, 1), *activation()])
         for n in (2 * width, width):
-            self.model3.extend([nn.ConvTranspose2d(2 * n, n, 3, 2, 1, 1), *activation(n)])
+            self.model3.extend([nn.ConvTranspose2d(2 * n, n, 3, 2, 1, 1), *activation()])
 
     def forward(self, pixels: Tensor) -> Tensor:
         """A drawing, dark on white, from 0 to 1."""
@@ -79,14 +85,14 @@ class Level(nn.Module):
 
     def __init__(self, outer: int, inner: int, *deeper: int) -> None:
         super().__init__()
-        middle = [instance_norm(inner), Level(inner, *deeper)] if deeper else []
+        middle = [InstanceNorm(), Level(inner, *deeper)] if deeper else []
         self.model = nn.Sequential(
             nn.Identity(),  # The activation's place in the file's numbering.
             nn.Conv2d(outer, inner, 4, 2, 1),
             *middle,
             nn.ReLU(),
             nn.ConvTranspose2d(inner * (2 if deeper else 1), outer, 4, 2, 1),
-            instance_norm(outer),
+            InstanceNorm(),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -107,5 +113,6 @@ class AnimeLineArt(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """A drawing, dark on white, from 0 to 1. The sides must be multiples of 256."""
-        drawing: Tensor = self.model["model"](pixels / 127.5 - 1)
+        # Channels-last input would have these large weights reordered at every call.
+        drawing: Tensor = self.model["model"](pixels.contiguous() / 127.5 - 1)
         return (drawing.tanh() + 1) / 2

@@ -199,10 +199,12 @@ class Midas(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Inverse depth, up to a scale and a shift. The sides must be multiples of 32."""
-        taps = self.pretrained["model"](pixels / 127.5 - 1)
+        # On a CPU, group norms are precise only with channels first.
+        taps = self.pretrained["model"](pixels.contiguous() / 127.5 - 1)
         path = None
         for n in (4, 3, 2, 1):
             tap = self.pretrained[f"act_postprocess{n}"](taps.pop()) if n > 2 else taps.pop()
+            tap = tap.contiguous(memory_format=torch.channels_last)
             path = self.scratch[f"refinenet{n}"](self.scratch[f"layer{n}_rn"](tap), path)
         nearness: Tensor = self.scratch["output_conv"](path)
         return nearness

@@ -97,9 +97,11 @@ def test_depth_anything_2_taps_the_published_layers(layers, taps):
     assert depth_anything.second_version(shapes).taps == taps
 
 
-def test_instance_norm_equals_torchs():
-    x = torch.randn(2, 4, 9, 7).contiguous(memory_format=torch.channels_last)
-    torch.testing.assert_close(lineart.instance_norm(4)(x), nn.InstanceNorm2d(4)(x))
+def test_instance_norm_is_precise_on_a_nearly_flat_picture():
+    x = torch.full((1, 8, 256, 256), 1.7).contiguous(memory_format=torch.channels_last)
+    x[..., 100:110] += 0.1
+    expected = nn.InstanceNorm2d(8)(x.double().contiguous())
+    assert (lineart.InstanceNorm()(x) - expected).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize(
