@@ -1,6 +1,5 @@
 """A sampler is a solver, with what it asks of the schedule and of the noise."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,10 +24,6 @@ class Sampler:
     """The kept part of a masked latent is noised from the next seed, not with the first noise."""
     unit_start: bool = False
     """An empty latent starts from noise of the network's unit variance, whatever the level."""
-
-    @property
-    def takes_eta(self) -> bool:
-        return "eta" in inspect.signature(self.solve).parameters
 
 
 def schedule(

@@ -18,6 +18,7 @@ from diffusion.weights.names import from_diffusers_unet
 from diffusion.weights.parts import Absent, Part, as_stored, find_part
 from diffusion.weights.traits import Traits
 from diffusion.weights.unets import read_family, read_unet_config
+from diffusion.weights.uvits import find_uvit
 from diffusion.weights.vaes import find_vae
 
 UNET_PREFIX = "model.diffusion_model."
@@ -59,7 +60,7 @@ def find_unet(file: WeightsFile) -> Model | None:
     return Model(Recipe(config, part), family, levels)
 
 
-DENOISERS: tuple[Callable[[WeightsFile], Model | None], ...] = (find_unet,)
+DENOISERS: tuple[Callable[[WeightsFile], Model | None], ...] = (find_uvit, find_unet)
 """One function for each architecture. It returns None for the files of the others."""
 
 

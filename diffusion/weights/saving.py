@@ -78,6 +78,16 @@ def save_controlnet(
     save_tensors(path, tensors, {**(metadata or {}), **traits.metadata()})
 
 
+def save_vae(
+    path: Path,
+    vae: Vae,
+    dtype: torch.dtype = torch.float16,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    traits = Traits(vae_groups=cast(VaeConfig, vae.recipe.config).groups)
+    save_tensors(path, merged_weights(vae.recipe, dtype), {**(metadata or {}), **traits.metadata()})
+
+
 def save_tensors(
     path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
 ) -> None:

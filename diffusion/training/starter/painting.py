@@ -21,7 +21,9 @@ def rgb(code: str) -> Array:
 
 def ellipse(x: float, y: float, width: float, height: float, turn: float = 0) -> Array:
     angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-    return turned(np.stack([width * np.cos(angles), height * np.sin(angles)], 1), turn) + (x, y)
+    return turned(np.stack([width * np.cos(angles), height * np.sin(angles)], 1), turn) + np.array(
+        [x, y]
+    )
 
 
 def polar(radii: Array) -> Array:

@@ -32,6 +32,20 @@ class Scene(NamedTuple):
         return _sentence(self.colour, self.subject, PLACES[self.place].phrase)
 
 
+class Scenes(NamedTuple):
+    pictures: Bytes
+    sketches: Bytes
+    captions: list[str]
+
+
+def draw_scenes(seeds: range) -> Scenes:
+    """The work of one process among many, so it keeps to one thread."""
+    cv2.setNumThreads(0)
+    scenes = [draw_scene(seed) for seed in seeds]
+    pictures, sketches = np.stack([s.picture for s in scenes]), np.stack([s.sketch for s in scenes])
+    return Scenes(pictures, sketches, [scene.caption for scene in scenes])
+
+
 def draw_scene(seed: int) -> Scene:
     rng = np.random.default_rng(seed)
     colour, subject, place = (str(rng.choice(list(names))) for names in (COLOURS, SUBJECTS, PLACES))

@@ -1,0 +1,74 @@
+"""U-ViT files: the published ones, known by their shapes, and ours, which describe themselves."""
+
+import json
+import math
+from dataclasses import asdict
+
+from diffusion.errors import ModelFileError
+from diffusion.models import SD1, Family, Model
+from diffusion.networks.uvit import UViTConfig
+from diffusion.recipe import Recipe
+from diffusion.sampling.uvit import ContinuousLevels, DiscreteLevels
+from diffusion.weights.files import WeightsFile
+from diffusion.weights.kinds import unsupported
+from diffusion.weights.parts import Part, count
+
+FAMILY = "U-ViT"
+
+_KEY, _VERSION = "sfumato.uvit", 1
+_HEADS_BY_WIDTH = {512: 8, 768: 12, 1024: 16, 1152: 16}
+_HUGE_WIDTH = 1152
+_COCO_SCALE = 0.23010
+
+
+def find_uvit(file: WeightsFile) -> Model | None:
+    if "mid_block.attn.qkv.weight" not in file.shapes:
+        return None
+    config, family, discrete = _described(file) if _KEY in file.metadata else _published(file)
+    levels = DiscreteLevels() if discrete else ContinuousLevels()
+    return Model(Recipe(config, Part(file)), family, levels)
+
+
+def uvit_metadata(model: Model) -> dict[str, str]:
+    """What published files leave unsaid, as `find_uvit` reads it."""
+    assert isinstance(model.recipe.config, UViTConfig)
+    fields = {"config": asdict(model.recipe.config), "family": asdict(model.family)}
+    discrete = isinstance(model.levels, DiscreteLevels)
+    return {_KEY: json.dumps({"version": _VERSION, "discrete": discrete, **fields})}
+
+
+def _described(file: WeightsFile) -> tuple[UViTConfig, Family, bool]:
+    try:
+        fields = json.loads(file.metadata[_KEY])
+        if fields["version"] == _VERSION:
+            return UViTConfig(**fields["config"]), Family(**fields["family"]), fields["discrete"]
+    except (ValueError, TypeError, KeyError, ZeroDivisionError) as error:
+        raise ModelFileError(f"{file.name} has damaged metadata. Save it again.") from error
+    raise ModelFileError(f"{file.name} was written by a newer Sfumato. Upgrade to load it.")
+
+
+def _published(file: WeightsFile) -> tuple[UViTConfig, Family, bool]:
+    part, shapes = Part(file), file.shapes
+    width, channels, patch = (part.size("patch_embed.proj.weight", axis) for axis in range(3))
+    if width not in _HEADS_BY_WIDTH:
+        raise unsupported(file, "a U-ViT of an unpublished width, whose heads cannot be told")
+    labels = shapes.get("label_emb.weight", (0,))[0]
+    context_width = shapes.get("context_embed.weight", (0,))[-1]
+    extras = 1 + bool(labels) + UViTConfig.context_tokens * bool(context_width)
+    config = UViTConfig(
+        size=patch * math.isqrt(max(part.size("pos_embed", 1) - extras, 1)),
+        channels=channels,
+        patch=patch,
+        width=width,
+        layers=2 * count(shapes, "in_blocks") + 1,
+        heads=_HEADS_BY_WIDTH[width],
+        labels=labels,
+        null_label=labels == 1001,
+        context_width=context_width,
+        time_mlp="time_embed.0.weight" in shapes,
+        skip="concat" if "out_blocks.0.skip_linear.weight" in shapes else "none",
+        final_conv="after" if "final_layer.weight" in shapes else "none",
+    )
+    if context_width:
+        return config, Family(SD1.name, _COCO_SCALE), True
+    return config, Family(FAMILY, 1 if channels == 3 else SD1.latent_scale), width == _HUGE_WIDTH
