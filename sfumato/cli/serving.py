@@ -36,9 +36,10 @@ def serve(
 ) -> None:
     """Serve the editor and the API."""
     from executor.worker import LocalWorker
-    from sfumato.folders import DiskFolders
+    from sfumato.folders import BUNDLED, DiskFolders
     from sfumato.wiring import build_environment
     from web.app import create_app, serve_forever
+    from web.page import add_editor
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("web").setLevel(logging.INFO)
@@ -48,4 +49,5 @@ def serve(
     DiskFolders(settings).create()
     with closing(LocalWorker(environment)) as worker:
         app = create_app(environment, worker, allowed_hosts=[listen, *(allowed_hosts or ())])
+        add_editor(app, DiskFolders(settings).base, examples=BUNDLED)
         serve_forever(app, listen, port)
