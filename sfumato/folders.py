@@ -15,7 +15,7 @@ from sfumato.settings import Settings
 BUNDLED = Path(__file__).parent / "examples"
 """The examples' own `input` and `models`, searched after the user's."""
 
-MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pt2", ".pth", ".bin", ".pkl")
+MODEL_SUFFIXES = (".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pt2", ".pth", ".bin", ".pkl")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".avif")
 
 _TAGGED = re.compile(rf"(.*) \[({'|'.join(MEDIA_KINDS)})\]")

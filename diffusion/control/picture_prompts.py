@@ -84,7 +84,8 @@ def vision_input(pictures: Tensor, side: int) -> Tensor:
     squares = crop_to_aspect(pictures[..., :3].movedim(-1, 1), side, side)
     pixels = functional.interpolate(squares, (side, side), mode="bicubic", antialias=True)
     mean, deviation = torch.tensor([_MEAN, _DEVIATION])[..., None, None]
-    return (pixels.clamp(0, 1) - mean) / deviation
+    normalised: Tensor = (pixels.clamp(0, 1) - mean) / deviation
+    return normalised
 
 
 def _seen(engine: Engine, adapter: IpAdapter, vision: ClipVision, pictures: Tensor) -> Tensor:

@@ -75,7 +75,7 @@ class _ResamplerLayer(nn.Module):
     def forward(self, latents: Tensor, patches: Tensor) -> Tensor:
         h = self.latent_norm(latents)
         key, value = self.key_value(torch.cat([self.patch_norm(patches), h], 1)).chunk(2, dim=-1)
-        latents = latents + self.out(self.attend(self.query(h), key, value))
+        latents = self.out.forward(self.attend(self.query(h), key, value), residual=latents)
         update: Tensor = self.feed_forward(latents)
         return latents + update
 

@@ -46,11 +46,13 @@ def fitted(sides: Sequence[Side], model: Model, latent: Latent) -> list[Side]:
         indices = list(latent.batch_indices or ())
         return batch[indices] if len(batch) == latent.drawn_among else batch
 
+    def own_mask(mask: Tensor | None) -> Tensor | None:
+        return None if mask is None else own(mask)
+
     @cache
     def channels(source: Latent | None) -> Tensor | None:
         if source:
-            mask = source.noise_mask
-            source = Latent(own(source.samples), None if mask is None else own(mask))
+            source = Latent(own(source.samples), own_mask(source.noise_mask))
         return _extra_channels(model, latent, source)
 
     def fit(condition: OpenCondition) -> Condition:
@@ -58,8 +60,11 @@ def fitted(sides: Sequence[Side], model: Model, latent: Latent) -> list[Side]:
         if condition.placement:
             area = condition.placement(*latent.samples.shape[2:])
         extra = channels(condition.source) if extra is None else extra
-        controls = tuple(replace(each, hint=own(each.hint)) for each in condition.controls)
-        mask = None if condition.mask is None else own(condition.mask)
+        controls = tuple(
+            replace(each, hint=own(each.hint), mask=own_mask(each.mask))
+            for each in condition.controls
+        )
+        mask = own_mask(condition.mask)
         return replace(condition, area=area, extra_channels=extra, controls=controls, mask=mask)
 
     return [

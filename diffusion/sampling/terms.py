@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import EllipsisType
 
 import torch
 from torch import Tensor
@@ -33,7 +34,7 @@ class Term:
     """[pictures or 1, height or 1, width or 1] over the area."""
 
 
-def cells(area: Area) -> tuple[object, slice, slice]:
+def cells(area: Area) -> tuple[EllipsisType, slice, slice]:
     """Indexes the area in a tensor whose last axes are height and width."""
     return ..., slice(area.top, area.top + area.height), slice(area.left, area.left + area.width)
 
