@@ -1,5 +1,7 @@
 """Hints made of lines, which are white on black."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import torch
@@ -22,15 +24,20 @@ from diffusion.weights.files import Shapes
 from diffusion.weights.parts import Entry
 
 
-def _without_wrapper(shapes: Shapes) -> dict[str, Entry]:
-    return {key.removeprefix("module."): Entry(key, shape) for key, shape in shapes.items()}
+def _anime_naming(shapes: Shapes) -> dict[str, Entry]:
+    """Its filters are large, so they take the picture's layout once instead of at each call."""
+    laid_out = partial(torch.Tensor.contiguous, memory_format=torch.channels_last)
+    return {
+        key.removeprefix("module."): Entry(key, shape, laid_out if len(shape) == 4 else None)
+        for key, shape in shapes.items()
+    }
 
 
 HED = Weights(("ControlNetHED.pth",), HedConfig())
 MLSD = Weights(("mlsd_large_512_fp32.pth",), MlsdConfig())
 LINE_ART = Weights(("sk_model.pth",), LineArtConfig())
 COARSE_LINE_ART = Weights(("sk_model2.pth",), LineArtConfig())
-ANIME_LINE_ART = Weights(("netG.pth",), AnimeLineArtConfig(), _without_wrapper)
+ANIME_LINE_ART = Weights(("netG.pth",), AnimeLineArtConfig(), _anime_naming)
 
 MAX_SEGMENTS = 200
 
@@ -120,8 +127,8 @@ def segments(output: Map, threshold: float, min_length: float) -> Map:
     rows, columns = np.divmod(places, output.shape[1])
     offsets = output[rows, columns, 1:5]
     lengths = np.linalg.norm(offsets[:, :2] - offsets[:, 2:], axis=1)
-    ends: Map = 2 * (np.stack([columns, rows] * 2, 1) + offsets)
-    return ends[(scores > threshold) & (lengths > min_length)]
+    ends = 2 * (np.stack([columns, rows] * 2, 1) + offsets)
+    return np.compress((scores > threshold) & (lengths > min_length), ends, axis=0)
 
 
 def line_art(

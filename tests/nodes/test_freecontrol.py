@@ -11,7 +11,7 @@ from diffusion.control.freecontrol.guide import subject_places
 from diffusion.control.freecontrol.probe import taps_of
 from diffusion.errors import DiffusionError, ModelFileError
 from diffusion.latent import Latent
-from diffusion.models import SD1, SD2, SDXL, SDXL_REFINER
+from diffusion.models import SD1, SD2, SDXL, SDXL_REFINER, Reuse
 from diffusion.networks.unet import UNetConfig
 from diffusion.runtime.engine import Engine
 from diffusion.runtime.streams import CudaStreams
@@ -213,6 +213,7 @@ def test_subjects_are_found_at_every_occurrence_and_in_later_chunks():
     ("changes", "message"),
     [
         ({"subject": "horse"}, "'horse', which the guide's prompt"),
+        ({"model": replace(tiny.models().model, reuse=Reuse(2, 1))}, "ReuseFeatures would mix"),
         ({"end": 1.0}, "guides 5 steps, but the basis covers 3"),
     ],
 )

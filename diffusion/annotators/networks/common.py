@@ -41,5 +41,6 @@ def double(x: Tensor) -> Tensor:
 
 def imagenet_normalised(pixels: Tensor) -> Tensor:
     """From RGB between 0 and 255."""
-    mean, deviation = pixels.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    mean = pixels.new_tensor([0.485, 0.456, 0.406])
+    deviation = pixels.new_tensor([0.229, 0.224, 0.225])
     return (pixels / 255 - mean[:, None, None]) / deviation[:, None, None]

@@ -58,14 +58,15 @@ class DepthAnything(nn.Module):
         import transformers
 
         super().__init__()
-        backbone = transformers.Dinov2Config(
-            image_size=518,
-            hidden_size=config.width,
-            num_hidden_layers=config.taps[-1],
-            num_attention_heads=config.width // HEAD_WIDTH,
-            out_indices=list(config.taps),
-            reshape_hidden_states=False,
-        )
+        backbone = {
+            "model_type": "dinov2",
+            "image_size": 518,
+            "hidden_size": config.width,
+            "num_hidden_layers": config.taps[-1],
+            "num_attention_heads": config.width // HEAD_WIDTH,
+            "out_indices": list(config.taps),
+            "reshape_hidden_states": False,
+        }
         self.model = transformers.DepthAnythingForDepthEstimation(
             transformers.DepthAnythingConfig(
                 backbone_config=backbone,

@@ -113,6 +113,5 @@ class AnimeLineArt(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """A drawing, dark on white, from 0 to 1. The sides must be multiples of 256."""
-        # Channels-last input would have these large weights reordered at every call.
-        drawing: Tensor = self.model["model"](pixels.contiguous() / 127.5 - 1)
+        drawing: Tensor = self.model["model"](pixels / 127.5 - 1)
         return (drawing.tanh() + 1) / 2

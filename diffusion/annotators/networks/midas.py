@@ -66,10 +66,9 @@ class Bottleneck(nn.Module):
         self.norm3 = nn.GroupNorm(32, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.norm1(self.conv1(x)).relu_()
+        y = self.norm1(self.conv1(x)).relu_()
         y = self.norm2(self.conv2(y)).relu_()
-        y = self.norm3(self.conv3(y))
-        return y.add_(self.downsample(x)).relu_()
+        return torch.add(self.norm3(self.conv3(y)), self.downsample(x)).relu_()
 
 
 class ResNet(nn.Module):
@@ -105,7 +104,7 @@ class TransformerBlock(nn.Module):
         packed = self.attn["qkv"](self.norm1(x)).unflatten(2, (3, self.heads, -1))
         attended = functional.scaled_dot_product_attention(*packed.permute(2, 0, 3, 1, 4))
         x = x + self.attn["proj"](attended.transpose(1, 2).flatten(2))
-        return x + self.mlp(self.norm2(x))
+        return torch.add(x, self.mlp(self.norm2(x)))
 
 
 class Encoder(nn.Module):

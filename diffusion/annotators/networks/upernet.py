@@ -29,16 +29,19 @@ class UperNet(nn.Module):
         import transformers
 
         super().__init__()
-        backbone = transformers.ConvNextConfig(
-            hidden_sizes=list(config.widths), depths=list(config.depths), out_indices=[1, 2, 3, 4]
-        )
+        backbone = {
+            "model_type": "convnext",
+            "hidden_sizes": list(config.widths),
+            "depths": list(config.depths),
+            "out_indices": [1, 2, 3, 4],
+        }
+        head = {
+            "hidden_size": config.head_width,
+            "use_auxiliary_head": False,
+            "num_labels": CLASSES,
+        }
         self.model = transformers.UperNetForSemanticSegmentation(
-            transformers.UperNetConfig(
-                backbone_config=backbone,
-                hidden_size=config.head_width,
-                use_auxiliary_head=False,
-                num_labels=CLASSES,
-            )
+            transformers.UperNetConfig.from_dict({"backbone_config": backbone, **head})
         )
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ def token_attention(queries: Tensor, text_keys: Tensor, heads: int, tokens: Tens
     queries, text_keys = (
         x.unflatten(-1, (heads, -1)).transpose(2, 3) for x in (queries, text_keys)
     )
-    chances = (queries @ text_keys.mT * queries.shape[-1] ** -0.5).softmax(-1)
+    chances: Tensor = (queries @ text_keys.mT * queries.shape[-1] ** -0.5).softmax(-1)
     return (chances @ tokens).mean((0, 2))
 
 

@@ -15,6 +15,7 @@ from diffusion.latent import Latent
 from diffusion.models import Model
 from diffusion.networks.denoising import Prepared
 from diffusion.networks.unet import UNet, UNetConfig
+from diffusion.networks.unet_blocks import AttentionFeatures
 from diffusion.resize import fit_batch
 from diffusion.runtime.engine import Engine
 from diffusion.sampling.fitting import fitted
@@ -52,19 +53,9 @@ def check_basis(model: Model, basis: FreeControlBasis) -> None:
         )
 
 
-class Features(NamedTuple):
-    """Tensors are float32 [layers, rows, positions or tokens, channels]."""
-
-    keys: Tensor
-    cross_queries: Tensor
-    cross_keys: Tensor
-    heads: int
-    grid: tuple[int, int]
-
-
 @dataclass(frozen=True)
 class Reader:
-    """Features under fixed prompts. Call it on the device's thread."""
+    """Gives float32 features with a leading axis of layers. Call it on the device's thread."""
 
     network: UNet
     blocks: range
@@ -72,7 +63,7 @@ class Reader:
     prepared: Prepared
     extra_channels: Tensor | None
 
-    def __call__(self, x: Tensor, timestep: Tensor) -> Features:
+    def __call__(self, x: Tensor, timestep: Tensor) -> AttentionFeatures:
         """`x` is as the network takes it, [rows, channels, height, width]. All share one time."""
         x = x.movedim(1, -1).to(self.dtype).contiguous()
         if self.extra_channels is not None:
@@ -80,10 +71,12 @@ class Reader:
         _, layers = self.network.inspect(
             x, timestep.expand(len(x)), self.prepared, taps=self.blocks, finish=False
         )
-        keys, queries, text = (
-            torch.stack([layer[n] for layer in layers]).float() for n in range(3)
-        )
-        return Features(keys, queries, text, layers[0].heads, layers[0].grid)
+        keys, queries, text, heads, grids = zip(*layers, strict=True)
+        return AttentionFeatures(_stack(keys), _stack(queries), _stack(text), heads[0], grids[0])
+
+
+def _stack(layers: Sequence[Tensor]) -> Tensor:
+    return torch.stack(list(layers)).float()
 
 
 @dataclass(frozen=True)
@@ -126,6 +119,11 @@ class Probe:
 def probing(engine: Engine, model: Model) -> Iterator[Probe]:
     """Enter this before `guided`: jobs that lease in one order cannot wait for each other."""
     taps_of(model)
+    if model.reuse:
+        raise DiffusionError(
+            "FreeControl denoises several latents in turn, so ReuseFeatures would mix their "
+            "features. Link the model from before that node."
+        )
     with engine.lease(model.recipe, plain=True) as network:
         yield Probe(engine, model, cast(UNet, network))
 

@@ -1,5 +1,6 @@
 """What FreeControl sees in a guide."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -31,4 +32,4 @@ def component_pictures(
     chosen = Components(means, axes[:, first : first + 3])
     colours = structure(engine.download(features.keys), chosen)
     colours = functional.pad(colours, (0, 3 - colours.shape[3]))
-    return colours.transpose(0, 1).flatten(0, 1).mT.unflatten(2, features.grid)
+    return torch.unflatten(colours.transpose(0, 1).flatten(0, 1).mT, 2, features.grid)
