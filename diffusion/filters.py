@@ -42,16 +42,12 @@ def smoothed_canny(image: Tensor, low: float, high: float) -> Tensor:
 
     def edges(grey: NDArray[Any]) -> NDArray[Any]:
         smooth = cv2.GaussianBlur(grey * _SLOPE_UNIT, (5, 5), 1.0)
-        across, down = (
-            cv2.Sobel(smooth, -1, x, 1 - x, borderType=cv2.BORDER_REPLICATE)
-            .round()
-            .astype(np.int16)
-            for x in (1, 0)
-        )
-        return cv2.Canny(across, down, low * _SLOPE_UNIT, high * _SLOPE_UNIT, L2gradient=True) > 0
+        slopes = (cv2.Sobel(smooth, -1, x, 1 - x, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))
+        across, down = (np.asarray(slope.round(), np.int16) for slope in slopes)
+        return cv2.Canny(across, down, low * _SLOPE_UNIT, high * _SLOPE_UNIT, L2gradient=True)
 
     rgb = image[..., :3].clamp(0, 1)
-    return _each((rgb * rgb.new_tensor(_LUMA)).sum(-1), edges)
+    return _each((rgb * rgb.new_tensor(_LUMA)).sum(-1), edges) / 255
 
 
 def _soft_light(base: Tensor, layer: Tensor) -> Tensor:

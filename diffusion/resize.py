@@ -53,7 +53,7 @@ def _lanczos(x: Tensor, height: int, width: int) -> Tensor:
         Image.fromarray(picture).resize((width, height), Image.Resampling.LANCZOS)
         for picture in pictures
     ]
-    batch = torch.from_numpy(np.stack(resized)).reshape(len(x), height, width, -1)
+    batch = torch.from_numpy(np.array(resized)).reshape(len(x), height, width, -1)
     return batch.movedim(-1, 1).to(x) / 255
 
 

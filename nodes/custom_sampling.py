@@ -1,5 +1,7 @@
 """Sampling from parts: a sampler, a schedule, noise and guidance are each a value."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -7,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 from diffusion.conditioning import Conditioning
 from diffusion.latent import Latent
 from diffusion.models import Model
-from diffusion.sampling import schedulers
+from diffusion.sampling import schedulers, solvers
 from diffusion.sampling.guidance import cfg_sides
 from diffusion.sampling.loop import Guider
 from diffusion.sampling.noise import Noise
@@ -76,9 +78,10 @@ def k_sampler_select(
     sampler = SAMPLERS[sampler_name]
     if eta is None:
         return sampler
-    if not sampler.takes_eta:
+    solve: Callable[..., solvers.Steps] = sampler.solve
+    if "eta" not in inspect.signature(solve).parameters:
         raise ValueError(f"{sampler_name} has no eta. Leave it out, or choose another sampler.")
-    return replace(sampler, solve=partial(sampler.solve, eta=eta))
+    return replace(sampler, solve=partial(solve, eta=eta))
 
 
 @node("RandomNoise")

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 from graph.problems import WorkflowError
-from graph.reading import read_file
 from sfumato import Runner
-from sfumato.remaking import alone, batch_index
+from sfumato.cli import app
+from sfumato.remaking import batch_index
 from tests import tiny
 
 
@@ -33,8 +34,9 @@ def test_a_picture_of_a_batch_is_remade_from_its_file(tmp_path):
     tiny.checkpoint(tmp_path / "models" / "checkpoints" / "tiny.safetensors")
     with Runner(base_directory=tmp_path, device="cpu", precision="fp32") as runner:
         file = runner.run(two_passes()).files[2]
-        workflow = alone(read_file(file, runner.environment.registry), batch_index(file))
-        (remade,) = runner.run(workflow).files
+    options = ["--base-directory", str(tmp_path), "--device", "cpu", "--precision", "fp32"]
+    result = CliRunner().invoke(app, ["run", str(file), "--alone", *options])
+    (remade,) = result.stdout.splitlines()
     first, second = (np.array(Image.open(path), int) for path in (file, remade))
     assert np.abs(first - second).max() <= 1
 
