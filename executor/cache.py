@@ -2,15 +2,13 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from executor.jobs import Shown
 from executor.keys import Key
 from executor.sizes import size_of
-from graph.files import Stamp, stamp
 
 ENTRY_OVERHEAD = 600
 """Bytes that the key and the bookkeeping take, so that tiny results also fill the budget."""
@@ -22,11 +20,8 @@ class Result:
     """Every value travels as a list, usually of one item."""
     shown: Shown
     warnings: Sequence[str]
-    files: Mapping[Path, Stamp]
-    """What the node wrote. The result holds only while these are as it left them."""
-
-    def is_intact(self) -> bool:
-        return all(stamp(path) == written for path, written in self.files.items())
+    is_intact: Callable[[], bool] | None = None
+    """If the node wrote files: whether they are as it left them. If not, the result is void."""
 
 
 class ResultCache:
@@ -45,7 +40,7 @@ class ResultCache:
                 return None
             self._entries.move_to_end(key)
             result, _ = self._entries[key]
-        return result if result.is_intact() else None
+        return result if result.is_intact is None or result.is_intact() else None
 
     def obtain(
         self, key: Key, compute: Callable[[], Result], check_cancelled: Callable[[], None]

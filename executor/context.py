@@ -11,7 +11,7 @@ from PIL.Image import Image
 from executor.environment import Environment
 from executor.events import Event, Observer, Preview, Progress, Warned
 from executor.jobs import Job
-from graph import Cancelled
+from graph import Cancelled, SavedFile
 from graph.reading import PNG_KEY
 from graph.workflow import to_document
 
@@ -76,4 +76,6 @@ class NodeContext:
     def show(self, kind: str, items: Sequence[object]) -> None:
         # Fail in the node at fault, and not later in whoever reads the history.
         json.dumps(items, allow_nan=False)
-        self.shown.setdefault(kind, []).extend(items)
+        self.shown.setdefault(kind, []).extend(
+            self.folders.publish(item) if isinstance(item, SavedFile) else item for item in items
+        )

@@ -1,9 +1,11 @@
 """One job: find what the cache lacks and run just that, without recursion."""
 
+import errno
+import re
 import time
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from executor.cache import Result, ResultCache
 from executor.calling import InputNeeded, call
@@ -11,8 +13,7 @@ from executor.context import Channel, NodeContext
 from executor.events import NodeFinished, NodeStarted, Reused, Warned
 from executor.jobs import Failure, Notice, Outcome, files_in
 from executor.keys import Key, key_of
-from graph import Cancelled
-from graph.files import stamp
+from graph import Cancelled, Folders, SavedFile
 from graph.plan import Plan
 from graph.problems import brief
 
@@ -100,9 +101,8 @@ class Execution:
 
         def compute() -> Result:
             outputs = call(step, self.results, context)
-            paths = [file.path(context.folders) for file in files_in(context.shown)]
-            files = {path: stamp(path) for path in paths}
-            return Result(outputs, context.shown, context.warnings, files)
+            is_intact = _watch(files_in(context.shown), context.folders) if context.shown else None
+            return Result(outputs, context.shown, context.warnings, is_intact)
 
         self.current = node_id
         self.channel.check_cancelled()
@@ -141,8 +141,6 @@ class Execution:
 
     def _failure(self, error: BaseException) -> Failure:
         kind = type(error).__name__
-        # These two are how nodes and the system tell users of their mistakes.
-        is_plain = isinstance(error, ValueError | OSError) and str(error)
         inputs = {}
         if self.current is not None:
             step = self.plan.steps[self.current]
@@ -150,8 +148,24 @@ class Execution:
             for name, source in step.links.items():
                 if result := self.results.get(source.node):
                     inputs[name] = ", ".join(map(_summary, result.outputs[source.slot][:4]))
-        message = str(error) if is_plain else f"{kind}: {error}"
-        return Failure(message, *self._place(), kind, traceback.format_exception(error), inputs)
+        lines = traceback.format_exception(error)
+        return Failure(_explain(error), *self._place(), kind, lines, inputs)
+
+
+def _watch(files: list[SavedFile], folders: Folders) -> Callable[[], bool]:
+    written = list(map(folders.stamp, files))
+    return lambda: list(map(folders.stamp, files)) == written
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "The disk is full. Free some space, and send the job again."
+    # These two are how nodes and the system tell users of their mistakes.
+    if isinstance(error, ValueError | OSError) and str(error):
+        return str(error)
+    if isinstance(error, MemoryError) or re.search("out of memory|allocate memory", str(error)):
+        return "Out of memory. Use a smaller picture or batch."
+    return f"{type(error).__name__}: {error}"
 
 
 def _summary(value: object) -> str:

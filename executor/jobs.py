@@ -73,5 +73,9 @@ class Outcome:
         return [file for shown in self.shown.values() for file in files_in(shown)]
 
 
+def cancellation() -> Outcome:
+    return Outcome("cancelled", Failure("The job was cancelled."))
+
+
 def files_in(shown: Shown) -> list[SavedFile]:
     return [item for items in shown.values() for item in items if isinstance(item, SavedFile)]

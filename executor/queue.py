@@ -4,15 +4,23 @@ import bisect
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 from executor.events import Event, Finished, Observer, Queued, Started
-from executor.history import History, Record
-from executor.jobs import Failure, Job, Outcome
-from executor.worker import Worker
+from executor.history import History
+from executor.jobs import Failure, Job, Outcome, cancellation
+from executor.records import Record, write_job
+from executor.tally import Tally
+from executor.turns import InTurn
+from executor.worker import Worker, WorkerDied, run_to_the_end
 
 MAX_WAITING = 10_000
+MAX_WAITING_BYTES = 2**30
+MAX_STARTS = 3
+"""A crash ends every job in its process. So the last try runs alone, to blame the right one."""
+STOPPING_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -21,21 +29,43 @@ class QueueFullError(Exception):
     pass
 
 
-class JobQueue:
-    """Thread-safe. A job is in the history before its observer hears `Finished`."""
+@dataclass(eq=False, slots=True)
+class _Entry:
+    job: Job
+    size: int
+    starts: int = 0
+    arrived: float = field(default_factory=time.time)
+    stop: threading.Event | None = None
+    """Set to cancel the job, once it runs."""
+    suspended: bool = False
+    """It is being stopped for a shutdown, and stays unfinished."""
 
-    def __init__(self, worker: Worker, observer: Observer, max_waiting: int = MAX_WAITING) -> None:
+
+class JobQueue:
+    """Thread-safe. A job is in the history before its observer hears `Finished`.
+
+    It carries on with the jobs that its history has as unfinished.
+    """
+
+    def __init__(
+        self,
+        worker: Worker,
+        observer: Observer,
+        history: History | None = None,
+        max_waiting: int = MAX_WAITING,
+    ) -> None:
         self.worker = worker
-        self.history = History()
-        self._observer = observer
+        self.history = History() if history is None else history
+        self.tally = Tally()
+        self._observer = InTurn(observer) if worker.processes > 1 else observer
         self._max_waiting = max_waiting
-        self._waiting: list[Job] = []
-        self._unfinished: dict[str, Job] = {}
-        self._running: dict[str, threading.Event] = {}
-        """The signal that cancels each running job."""
-        self._busy_clients: set[str] = set()
+        self._unfinished: dict[str, _Entry] = {}
+        self._unfinished_bytes = 0
+        self._waiting: list[_Entry] = []
+        self._running: list[_Entry] = []
         self._closed = False
         self._changed = threading.Condition()
+        self._resume()
         self._threads = [
             threading.Thread(target=self._work, name=f"job-{index}", daemon=True)
             for index in range(worker.concurrency)
@@ -48,88 +78,161 @@ class JobQueue:
         return len(self._unfinished)
 
     def submit(self, job: Job) -> Job:
-        """Queue a job. If its id is known already, nothing is queued and that job is returned."""
+        """Store and queue a job. If its id is known, nothing is queued and that job is returned."""
+        text = write_job(job)
         with self._changed:
+            size = self._unfinished_bytes + len(text)
+            is_full = len(self._waiting) >= self._max_waiting or size > MAX_WAITING_BYTES
+            if not is_full and self.history.accept(job.id, text):
+                self._enter(_Entry(job, len(text)))
+                return job
             if known := self.find(job.id):
                 return known
-            if len(self._waiting) >= self._max_waiting:
-                raise QueueFullError(f"{self._max_waiting:,} jobs are waiting. Try again later.")
-            bisect.insort(self._waiting, job, key=lambda job: job.priority)
-            self._unfinished[job.id] = job
-            self._tell(job, Queued())
-            self._changed.notify()
-        return job
+            raise QueueFullError(f"The queue is full, at {len(self):,} jobs. Try again later.")
 
     def find(self, job_id: str) -> Job | None:
-        with self._changed:
-            record = self.history.get(job_id)
-            return record.job if record else self._unfinished.get(job_id)
+        if entry := self._unfinished.get(job_id):
+            return entry.job
+        record = self.history.get(job_id)
+        return record.job if record else None
+
+    def running(self) -> list[Job]:
+        return [entry.job for entry in self._running.copy()]
 
     def snapshot(self) -> tuple[list[Job], list[Job]]:
         """The running jobs and the waiting ones."""
         with self._changed:
-            return [self._unfinished[job_id] for job_id in self._running], list(self._waiting)
+            return self.running(), [entry.job for entry in self._waiting]
 
     def cancel(self, job_ids: Iterable[str], *, running: bool = True, waiting: bool = True) -> None:
         """Waiting jobs end at once, and running ones at their next step."""
         chosen = set(job_ids)
         with self._changed:
-            if running:
-                for job_id in chosen & self._running.keys():
-                    self._running[job_id].set()
+            for entry in self._running:
+                if running and entry.job.id in chosen and entry.stop:
+                    self.history.note_cancelled(entry.job.id)
+                    entry.stop.set()
             if waiting:
-                dropped = [job for job in self._waiting if job.id in chosen]
-                self._waiting = [job for job in self._waiting if job.id not in chosen]
-                for job in dropped:
-                    outcome = Outcome("cancelled", Failure("The job was cancelled."))
-                    self._finish(job, outcome, time.time())
+                dropped = [entry for entry in self._waiting if entry.job.id in chosen]
+                self._waiting = [entry for entry in self._waiting if entry.job.id not in chosen]
+                for entry in dropped:
+                    self._finish(entry, cancellation(), time.time())
+                self._changed.notify_all()
 
-    def close(self) -> None:
-        """Cancel every job and wait for the running ones to stop."""
+    def close(self, grace: float = 0) -> None:
+        """Start no more jobs, and stop the running ones after `grace` seconds.
+
+        Those that did not end stay in the history as unfinished, for the next queue.
+        """
         with self._changed:
             self._closed = True
-            self.cancel(self._unfinished)
             self._changed.notify_all()
-        for thread in self._threads:
-            thread.join()
+            self._changed.wait_for(lambda: not self._running, grace)
+            for entry in self._running:
+                if entry.stop and not entry.stop.is_set():
+                    self.history.note_starts(entry.job.id, entry.starts - 1)
+                    entry.suspended = True
+                    entry.stop.set()
+            self._changed.wait_for(lambda: not self._running, STOPPING_SECONDS)
+
+    def _resume(self) -> None:
+        with self._changed:
+            for job, size, starts, cancelled in self.history.unfinished():
+                entry = _Entry(job, size, starts)
+                self._enter(entry)
+                if cancelled or starts >= MAX_STARTS:
+                    self._waiting.remove(entry)
+                    self._finish(entry, cancellation() if cancelled else _blame(), time.time())
+        if self._waiting:
+            log.info("Carrying on with %d unfinished jobs", len(self._waiting))
+
+    def _enter(self, entry: _Entry) -> None:
+        bisect.insort(self._waiting, entry, key=_priority)
+        self._unfinished[entry.job.id] = entry
+        self._unfinished_bytes += entry.size
+        self._tell(entry.job, Queued())
+        self._changed.notify()
 
     def _work(self) -> None:
-        while job := self._take():
+        while taken := self._take():
+            entry, stop = taken
             started = time.time()
-            self._tell(job, Started())
             try:
-                outcome = self.worker.run(job, self._observer, self._running[job.id])
-            except BaseException as error:
-                log.exception("The worker failed outside any node")
-                outcome = Outcome("failed", Failure(f"The worker failed: {error!r}"))
-            outcome = replace(outcome, values={})
+                outcome = run_to_the_end(self.worker, entry.job, self._observer, stop)
+            except WorkerDied as death:
+                log.error("Job %r lost its worker. %s", entry.job.id, death)
+                outcome = None
             with self._changed:
-                del self._running[job.id]
-                if job.client is not None:
-                    self._busy_clients.remove(job.client)
-                    self._changed.notify()
-                self._finish(job, outcome, started)
+                self._running.remove(entry)
+                if outcome is None:
+                    self.tally.crashes += 1
+                    outcome = cancellation() if stop.is_set() else self._retry(entry)
+                if outcome and not (entry.suspended and outcome.state == "cancelled"):
+                    self.tally.running.add(time.time() - started)
+                    self._finish(entry, outcome, started)
+                if self._closed:
+                    self._changed.notify_all()
 
-    def _take(self) -> Job | None:
+    def _take(self) -> tuple[_Entry, threading.Event] | None:
         with self._changed:
             while not self._closed:
-                for index, job in enumerate(self._waiting):
-                    if job.client not in self._busy_clients:
-                        if job.client is not None:
-                            self._busy_clients.add(job.client)
-                        self._running[job.id] = threading.Event()
-                        return self._waiting.pop(index)
-                self._changed.wait()
+                if (index := self._next()) is None:
+                    self._changed.wait()
+                    continue
+                entry = self._waiting.pop(index)
+                self._running.append(entry)
+                entry.starts += 1
+                self.history.note_starts(entry.job.id, entry.starts)
+                if entry.stop is None:
+                    entry.stop = threading.Event()
+                    self.tally.waiting.add(time.time() - entry.arrived)
+                    self._tell(entry.job, Started())
+                if self._waiting:
+                    self._changed.notify()
+                return entry, entry.stop
             return None
 
-    def _finish(self, job: Job, outcome: Outcome, started: float) -> None:
+    def _next(self) -> int | None:
+        """A client has at most one job running for each process."""
+        if any(entry.starts == MAX_STARTS for entry in self._running):
+            return None
+        counts = Counter(entry.job.client for entry in self._running)
+        busy = {client for client, count in counts.items() if count >= self.worker.processes}
+        for index, entry in enumerate(self._waiting):
+            if entry.job.client is None or entry.job.client not in busy:
+                return None if entry.starts == MAX_STARTS - 1 and self._running else index
+        return None
+
+    def _retry(self, entry: _Entry) -> Outcome | None:
+        if entry.starts >= MAX_STARTS:
+            return _blame()
+        bisect.insort_left(self._waiting, entry, key=_priority)
+        return None
+
+    def _finish(self, entry: _Entry, outcome: Outcome, started: float) -> None:
         """Called with the lock held, so that a client's next job cannot start before it hears."""
-        self.history.add(Record(job, outcome, started, time.time()))
-        del self._unfinished[job.id]
-        self._tell(job, Finished(outcome))
+        self.history.add(Record(entry.job, outcome, started, time.time()))
+        del self._unfinished[entry.job.id]
+        self._unfinished_bytes -= entry.size
+        self.tally.jobs[outcome.state] += 1
+        self.tally.nodes["ran"] += len(outcome.seconds)
+        self.tally.nodes["cached"] += len(outcome.cached)
+        self._tell(entry.job, Finished(outcome))
 
     def _tell(self, job: Job, event: Event) -> None:
         try:
             self._observer.notify(job, event)
         except Exception:
             log.exception("An observer failed")
+
+
+def _priority(entry: _Entry) -> float:
+    return entry.job.priority
+
+
+def _blame() -> Outcome:
+    message = (
+        f"Its worker died each of the {MAX_STARTS} times that this job ran, the last time alone. "
+        "It may exhaust the memory or crash a plugin: make it smaller, or see the server's log."
+    )
+    return Outcome("failed", Failure(message, exception_type=WorkerDied.__name__))

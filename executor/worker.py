@@ -1,6 +1,8 @@
 """Where jobs run."""
 
+import logging
 import threading
+from dataclasses import replace
 from typing import Protocol
 
 from executor.cache import ResultCache
@@ -13,14 +15,28 @@ from graph.plan import Plan
 from graph.problems import WorkflowError
 from graph.validation import validate
 
+log = logging.getLogger(__name__)
+
+
+class WorkerDied(Exception):
+    """The process that had a job is gone. The job may do better on another."""
+
 
 class Worker(Protocol):
     @property
     def concurrency(self) -> int:
         """How many threads should call `run` at once."""
 
+    @property
+    def processes(self) -> int:
+        """How many separate processes there are to run jobs in."""
+
+    @property
+    def ready(self) -> int:
+        """How many of them are up."""
+
     def run(self, job: Job, observer: Observer, cancelled: threading.Event) -> Outcome:
-        """Run a job to its end, telling the observer of its nodes."""
+        """Run a job to its end, telling the observer of its nodes. May raise `WorkerDied`."""
 
     def would_run(self, job: Job) -> list[str]:
         """The nodes that the cache cannot spare now, counting both sides of a lazy choice."""
@@ -31,8 +47,23 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
 
+def run_to_the_end(
+    worker: Worker, job: Job, observer: Observer, cancelled: threading.Event
+) -> Outcome:
+    """The outcome without its values. Nothing but `WorkerDied` is raised."""
+    try:
+        return replace(worker.run(job, observer, cancelled), values={})
+    except WorkerDied:
+        raise
+    except BaseException as error:
+        log.exception("The worker failed outside any node")
+        return Outcome("failed", Failure(f"The worker failed: {error!r}"))
+
+
 class LocalWorker:
     """Runs jobs in this process, over one cache."""
+
+    processes = ready = 1
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment

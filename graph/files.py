@@ -3,9 +3,12 @@
 import os
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 Stamp = tuple[int, int, int] | None
+
+DRAFT_SUFFIX = ".sfumato-draft"
 
 Content = bytes | Callable[[Path], object]
 """A file's bytes, or a function that writes them to a path."""
@@ -22,7 +25,7 @@ def stamp(path: Path) -> Stamp:
 
 def write_whole(path: Path, data: Content, *, overwrite: bool = False) -> None:
     """The file appears complete or not at all. Raises `FileExistsError` if the name is taken."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
     try:
         if callable(data):
             data(draft)
@@ -37,3 +40,13 @@ def write_whole(path: Path, data: Content, *, overwrite: bool = False) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk. It may be gone by now."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

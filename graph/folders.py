@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
 
-from graph.files import Content
+from graph.files import Content, Stamp
 from graph.problems import brief
 
 MEDIA_KINDS = ("input", "output", "temp")
@@ -47,6 +47,12 @@ class Folders(Protocol):
 
     def save(self, kind: str, prefix: str, suffix: str, data: Content) -> SavedFile:
         """Write `<prefix>_00001_<suffix>`, counting on. A `/` in the prefix makes a subfolder."""
+
+    def publish(self, file: SavedFile) -> SavedFile:
+        """Bring a file that is being shown to where clients fetch it, maybe under a new name."""
+
+    def stamp(self, file: SavedFile) -> Stamp:
+        """Of a published file."""
 
 
 def relative_name(name: str) -> str:

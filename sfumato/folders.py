@@ -2,15 +2,16 @@
 
 import os
 import re
+import secrets
 from pathlib import Path
 
-from graph.files import Content
+from graph.files import Content, Stamp, stamp
 from graph.folders import MEDIA_KINDS, MissingFileError, SavedFile, relative_name, split_prefix
 from graph.problems import brief
 from sfumato.listing import Listing
 from sfumato.model_paths import MODEL_KINDS, read_extra_paths, standard_paths
 from sfumato.numbering import Numbering
-from sfumato.settings import Settings
+from sfumato.settings import Settings, absolute
 
 BUNDLED = Path(__file__).parent / "examples"
 """The examples' own `input` and `models`, searched after the user's."""
@@ -25,20 +26,24 @@ class DiskFolders:
     """Each kind has a list of folders, and the first that holds a name wins."""
 
     def __init__(self, settings: Settings) -> None:
-        self.base = _absolute(settings.base_directory)
+        self.base = absolute(settings.base_directory)
+        self.own = self.base / ".sfumato"
+        """What only Sfumato uses. ComfyUI empties its own `temp` whenever it starts."""
         self._paths = {
-            "input": [_absolute(settings.input_directory or self.base / "input")],
-            "output": [_absolute(settings.output_directory or self.base / "output")],
-            "temp": [self.base / "temp"],
+            "input": [absolute(settings.input_directory or self.base / "input")],
+            "output": [absolute(settings.output_directory or self.base / "output")],
+            "temp": [self.own / "temp"],
+            "custom_nodes": [self.base / "custom_nodes"],
             **{kind: standard_paths(self.base, kind) for kind in MODEL_KINDS},
         }
         beside = self.base / "extra_model_paths.yaml"
-        for file in [*[beside] * beside.exists(), *map(_absolute, settings.extra_model_paths)]:
+        for file in [*[beside] * beside.exists(), *map(absolute, settings.extra_model_paths)]:
             for kind, folder, is_default in read_extra_paths(file):
                 paths = self._paths.setdefault(kind, standard_paths(self.base, kind))
                 paths.insert(0 if is_default else len(paths), folder)
         self._listings: dict[str, list[Listing]] = {}
         self._numbering = Numbering()
+        self._run = secrets.token_hex(3)
 
     def create(self) -> None:
         """Lay out a new base directory. One that has a `models` folder is left as it is."""
@@ -75,12 +80,17 @@ class DiskFolders:
 
     def save(self, kind: str, prefix: str, suffix: str, data: Content) -> SavedFile:
         subfolder, stem = split_prefix(prefix)
+        if kind == "temp":
+            # The history may still name a pruned file, so its name must never come back.
+            stem += f"_{self._run}"
         name = self._numbering.write(self.directory(kind) / subfolder, stem, suffix, data)
         return SavedFile(name, subfolder, kind)
 
+    def publish(self, file: SavedFile) -> SavedFile:
+        return file
+
+    def stamp(self, file: SavedFile) -> Stamp:
+        return stamp(file.path(self))
+
     def _searched(self, kind: str) -> list[Path]:
         return [*self.paths(kind), BUNDLED / (kind if kind in MEDIA_KINDS else f"models/{kind}")]
-
-
-def _absolute(path: Path | str) -> Path:
-    return Path(path).expanduser().absolute()

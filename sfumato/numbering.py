@@ -2,11 +2,14 @@
 
 import re
 import threading
+import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
-from graph.files import Content, write_whole
+from graph.files import DRAFT_SUFFIX, Content, write_whole
 
+ABANDONED_SECONDS = 3600
 _NUMBERED = re.compile(r"(.*)_(\d{5,18})_\.\w+")
 
 
@@ -34,6 +37,15 @@ class Numbering:
                 for path in folder.iterdir():
                     if match := _NUMBERED.fullmatch(path.name):
                         highest[match[1]] = max(highest[match[1]], int(match[2]))
+                    elif path.suffix == DRAFT_SUFFIX:
+                        _drop_if_abandoned(path)
                 self._highest[folder] = highest
             highest[stem] += 1
             return highest[stem]
+
+
+def _drop_if_abandoned(draft: Path) -> None:
+    """A killed process leaves its draft behind. A recent one may be another process's."""
+    with suppress(OSError):
+        if draft.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+            draft.unlink()

@@ -1,8 +1,9 @@
 """What the user may choose about a worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 DEFAULT_BASE = Path("~/sfumato")
 
@@ -10,7 +11,7 @@ DEFAULT_BASE = Path("~/sfumato")
 @dataclass(frozen=True)
 class Settings:
     base_directory: Path | str = DEFAULT_BASE
-    """Holds `models`, `input`, `output` and `temp`, as a ComfyUI folder does."""
+    """Holds `models`, `input` and `output`, as a ComfyUI folder does."""
     input_directory: Path | str | None = None
     output_directory: Path | str | None = None
     extra_model_paths: Sequence[Path | str] = ()
@@ -19,3 +20,29 @@ class Settings:
     precision: str = "auto"
     cache_megabytes: int | None = None
     """For the results of nodes. By default an eighth of the memory, and at most 8 GB."""
+    model_megabytes: int | None = None
+    """For loaded weights. By default 60% of the device's memory."""
+
+    def at(self, base_directory: Path | str) -> Self:
+        """The same for another machine, which has everything in its base directory."""
+        return replace(
+            self,
+            base_directory=base_directory,
+            input_directory=None,
+            output_directory=None,
+            extra_model_paths=(),
+        )
+
+    def absolute(self) -> Self:
+        """The same for a process with another working directory."""
+        return replace(
+            self,
+            base_directory=absolute(self.base_directory),
+            input_directory=self.input_directory and absolute(self.input_directory),
+            output_directory=self.output_directory and absolute(self.output_directory),
+            extra_model_paths=list(map(absolute, self.extra_model_paths)),
+        )
+
+
+def absolute(path: Path | str) -> Path:
+    return Path(path).expanduser().absolute()

@@ -20,8 +20,8 @@ def load_registry(settings: Settings) -> Registry:
     return built_in_nodes()
 
 
-def build_environment(settings: Settings) -> Environment:
-    """`partial(build_environment, settings)` can be sent to another process."""
+def build_environment(settings: Settings, memory_share: float = 1) -> Environment:
+    """Workers on one machine each take their `memory_share` of its default budgets."""
     import torch
 
     from diffusion.runtime.engine import Engine
@@ -29,9 +29,13 @@ def build_environment(settings: Settings) -> Environment:
     folders = DiskFolders(settings)
     registry = load_registry(settings)
     engine = Engine(settings.device, settings.precision)
+    if settings.model_megabytes is not None:
+        engine.store.budget = settings.model_megabytes << 20
+    elif engine.device.type != "cuda":
+        engine.store.budget = int(engine.store.budget * memory_share)
     megabytes = settings.cache_megabytes
     if megabytes is None:
-        megabytes = min(psutil.virtual_memory().total // 8 >> 20, 8192)
+        megabytes = min(int(psutil.virtual_memory().total * memory_share) // 8 >> 20, 8192)
     return Environment(
         registry,
         folders,

@@ -14,7 +14,7 @@ routes = web.RouteTableDef()
 @routes.get("/sfumato/jobs/{id}")
 async def describe_job(request: web.Request) -> web.Response:
     queue = request.app[BACKEND].queue
-    running, _ = queue.snapshot()
+    running = queue.running()
     if (job := queue.find(request.match_info["id"])) is None:
         raise web.HTTPNotFound(text="There is no such job.")
     answer = {"id": job.id, "workflow": to_document(job.workflow)}

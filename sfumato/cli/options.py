@@ -14,15 +14,36 @@ BaseDirectory = Annotated[
     ),
 ]
 InputDirectory = Annotated[
-    Path | None, Option(exists=True, file_okay=False, help="Look for pictures here instead.")
+    Path | None,
+    Option(
+        envvar="SFUMATO_INPUT_DIRECTORY",
+        exists=True,
+        file_okay=False,
+        help="Look for pictures here instead.",
+    ),
 ]
-OutputDirectory = Annotated[Path | None, Option(file_okay=False, help="Save here instead.")]
+OutputDirectory = Annotated[
+    Path | None,
+    Option(envvar="SFUMATO_OUTPUT_DIRECTORY", file_okay=False, help="Save here instead."),
+]
 ExtraModelPaths = Annotated[
     list[Path] | None,
-    Option("--extra-model-paths-config", help="A YAML file that names more model folders."),
+    Option(
+        "--extra-model-paths-config",
+        envvar="SFUMATO_EXTRA_MODEL_PATHS_CONFIG",
+        help="A YAML file that names more model folders.",
+    ),
 ]
 Device = Annotated[str, Option(envvar="SFUMATO_DEVICE", help="auto, cpu, mps, cuda or cuda:N.")]
 Precision = Annotated[
     Literal["auto", "fp32", "fp16", "bf16"],
     Option(envvar="SFUMATO_PRECISION", help="auto is half precision wherever that is fast."),
+]
+Workers = Annotated[
+    int | None,
+    Option(envvar="SFUMATO_WORKERS", min=1, help="Run this many workers on Ray, one to a GPU."),
+]
+Ray = Annotated[
+    str | None,
+    Option(envvar="SFUMATO_RAY", metavar="ADDRESS", help="Put the workers on this Ray cluster."),
 ]

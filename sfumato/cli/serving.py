@@ -1,8 +1,9 @@
 """`sfumato serve`."""
 
 import logging
-from contextlib import closing
-from typing import Annotated
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -13,41 +14,124 @@ from sfumato.cli.options import (
     InputDirectory,
     OutputDirectory,
     Precision,
+    Ray,
+    Workers,
 )
 from sfumato.settings import DEFAULT_BASE, Settings
 
+Port = Annotated[int, Option(envvar="SFUMATO_PORT", min=0, max=65535, help="0 picks a free one.")]
+Listen = Annotated[str, Option(envvar="SFUMATO_LISTEN", metavar="ADDRESS", help="Where to listen.")]
+AllowHost = Annotated[
+    list[str] | None,
+    Option(envvar="SFUMATO_ALLOW_HOST", metavar="NAME", help="A name that clients reach it by."),
+]
+Token = Annotated[
+    str | None,
+    Option(
+        envvar="SFUMATO_TOKEN",
+        help="Requests must carry it. One is made if others can reach the server.",
+    ),
+]
+StateDirectory = Annotated[
+    Path | None,
+    Option(envvar="SFUMATO_STATE_DIRECTORY", file_okay=False, help="Keep the jobs here instead."),
+]
+CacheMegabytes = Annotated[
+    int | None,
+    Option(
+        envvar="SFUMATO_CACHE_MEGABYTES",
+        min=0,
+        help="For results. By default an eighth of the memory, up to 8 GB.",
+    ),
+]
+ModelMegabytes = Annotated[
+    int | None,
+    Option(
+        envvar="SFUMATO_MODEL_MEGABYTES",
+        min=0,
+        help="For weights. By default 60% of the device's memory.",
+    ),
+]
+MaxWaiting = Annotated[
+    int, Option(envvar="SFUMATO_MAX_WAITING", min=1, help="Refuse jobs when so many wait.")
+]
+MaxHistory = Annotated[
+    int, Option(envvar="SFUMATO_MAX_HISTORY", min=1, help="Remember so many ended jobs.")
+]
+GraceSeconds = Annotated[
+    float, Option(envvar="SFUMATO_GRACE_SECONDS", min=0, help="For running jobs, at shutdown.")
+]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"],
+    Option(envvar="SFUMATO_LOG_LEVEL", help="info has a line for each job."),
+]
+
 
 def serve(
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8188,
-    listen: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
-    allowed_hosts: Annotated[
-        list[str] | None,
-        Option("--allow-host", metavar="NAME", help="A name by which clients reach this server."),
-    ] = None,
+    port: Port = 8188,
+    listen: Listen = "127.0.0.1",
+    allow_host: AllowHost = None,
+    token: Token = None,
     base_directory: BaseDirectory = DEFAULT_BASE,
     input_directory: InputDirectory = None,
     output_directory: OutputDirectory = None,
+    state_directory: StateDirectory = None,
     extra_model_paths: ExtraModelPaths = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    cache_megabytes: Annotated[
-        int | None, Option(min=0, help="Memory for results. By default an eighth, up to 8 GB.")
-    ] = None,
+    workers: Workers = None,
+    ray: Ray = None,
+    cache_megabytes: CacheMegabytes = None,
+    model_megabytes: ModelMegabytes = None,
+    max_waiting: MaxWaiting = 10_000,
+    max_history: MaxHistory = 10_000,
+    grace_seconds: GraceSeconds = 5,
+    log_level: LogLevel = "info",
 ) -> None:
     """Serve the editor and the API."""
-    from executor.worker import LocalWorker
+    from executor.history import History
+    from sfumato import state
     from sfumato.folders import BUNDLED, DiskFolders
-    from sfumato.wiring import build_environment
-    from web.app import create_app, serve_forever
+    from sfumato.workers import open_worker
+    from web import listening
+    from web.app import create_app
     from web.page import add_editor
 
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("web").setLevel(logging.INFO)
-    folders = base_directory, input_directory, output_directory, extra_model_paths or ()
-    settings = Settings(*folders, device, precision, cache_megabytes)
-    environment = build_environment(settings)
-    DiskFolders(settings).create()
-    with closing(LocalWorker(environment)) as worker:
-        app = create_app(environment, worker, allowed_hosts=[listen, *(allowed_hosts or ())])
-        add_editor(app, DiskFolders(settings).base, examples=BUNDLED)
-        serve_forever(app, listen, port)
+    _start_logging(log_level)
+    paths = base_directory, input_directory, output_directory, extra_model_paths or ()
+    settings = Settings(*paths, device, precision, cache_megabytes, model_megabytes)
+    folders = DiskFolders(settings)
+    with ExitStack() as stack:
+        listener = stack.enter_context(listening.listen(listen, port))
+        kept = stack.enter_context(state.directory(state_directory, folders.own, port))
+        history = stack.enter_context(closing(History(kept / "jobs.sqlite", max_history)))
+        folders.create()
+        greeting = f"Sfumato is at {listening.url_of(listener)}"
+        token = (token or "").strip()
+        # A server on loopback that has a name is behind a proxy, and as open as any.
+        if not token and (allow_host or not listening.is_loopback(listener)):
+            token = state.own_token(kept)
+            greeting += f"/?token={token}\nIts token, which every request needs, is {token}"
+        environment, worker = stack.enter_context(open_worker(settings, workers, ray))
+        app = create_app(
+            environment,
+            worker,
+            [listen, *(allow_host or ())],
+            token=token,
+            history=history,
+            max_waiting=max_waiting,
+            grace=grace_seconds,
+        )
+        add_editor(app, folders.base, examples=BUNDLED)
+        devices = ", ".join(device.name for device in environment.devices())
+        precision_used = environment.conditions["precision"]
+        logging.getLogger(__name__).info(
+            "On %s in %s. Jobs are kept in %s", devices, precision_used, kept
+        )
+        listening.serve_forever(app, listener, greeting)
+
+
+def _start_logging(level: str) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("executor", "sfumato", "web"):
+        logging.getLogger(package).setLevel(level.upper())

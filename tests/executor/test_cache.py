@@ -16,7 +16,7 @@ class Box:
 
 
 def fill(cache, key, size):
-    cache.obtain(key, lambda: Result([[bytes(size)]], {}, [], {}), lambda: None)
+    cache.obtain(key, lambda: Result([[bytes(size)]], {}, []), lambda: None)
 
 
 def test_the_result_used_longest_ago_goes_first_and_a_giant_evicts_nothing():

@@ -116,7 +116,7 @@ def test_clients_run_side_by_side_but_each_ones_jobs_in_turn(start, toys, heard)
     assert [int(key) for key, _ in itertools.groupby(ids)] == list(range(20))
 
 
-def test_a_full_queue_refuses_and_closing_cancels_the_rest(start, toys):
+def test_a_full_queue_refuses_and_closing_leaves_the_rest_unfinished(start, toys):
     queue = start(max_waiting=1)
     queue.submit(waiting_job("running"))
     toys.await_arrival()
@@ -124,4 +124,5 @@ def test_a_full_queue_refuses_and_closing_cancels_the_rest(start, toys):
     with pytest.raises(QueueFullError):
         queue.submit(waiting_job("late"))
     queue.close()
-    assert states(queue) == {"waiting": "cancelled", "running": "cancelled"}
+    kept = [(each.job.id, each.starts) for each in queue.history.unfinished()]
+    assert (kept, states(queue)) == ([("running", 0), ("waiting", 0)], {})

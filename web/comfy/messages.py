@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from executor.history import Record
 from executor.jobs import Job, Outcome, Shown
+from executor.records import Record
 from graph.folders import SavedFile
 
 Message = tuple[str, dict[str, Any]]

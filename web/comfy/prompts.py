@@ -1,7 +1,9 @@
 """Submitting jobs, and the queue and history."""
 
 import asyncio
+import json
 import re
+import sys
 import uuid
 from collections.abc import Mapping
 from functools import partial
@@ -124,14 +126,17 @@ async def free(request: web.Request) -> web.Response:
 @routes.get("/history")
 async def list_history(request: web.Request) -> web.Response:
     """Without an offset, `max_items` gives the latest."""
-    records = request.app[BACKEND].queue.history.records()
-    count = max(whole_number(request, "max_items", len(records)), 0)
-    if (offset := whole_number(request, "offset", -1)) < 0:
-        offset = max(len(records) - count, 0)
-    chosen = records[offset : offset + count]
-    return await asyncio.to_thread(
-        lambda: web.json_response({record.job.id: history_entry(record) for record in chosen})
-    )
+    history = request.app[BACKEND].queue.history
+    count = max(whole_number(request, "max_items", sys.maxsize), 0)
+    offset = whole_number(request, "offset", -1)
+
+    def listing() -> str:
+        """Entry by entry: one call for all would keep every job waiting for the interpreter."""
+        records = history.records(-count if offset < 0 else offset, count)
+        entries = (json.dumps({each.job.id: history_entry(each)})[1:-1] for each in records)
+        return "{" + ", ".join(entries) + "}"
+
+    return web.json_response(text=await asyncio.to_thread(listing))
 
 
 @routes.get("/history/{id}")

@@ -4,8 +4,8 @@ from typing import Any
 
 from aiohttp import web
 
-from executor.history import Record
 from executor.jobs import Job, files_in
+from executor.records import Record
 from web.backend import BACKEND
 
 MAX_RUNS = 100
@@ -18,7 +18,7 @@ async def list_runs(request: web.Request) -> web.Response:
     """The next jobs to run and the last to end, the latest first."""
     queue = request.app[BACKEND].queue
     running, waiting = queue.snapshot()
-    records = queue.history.records()[-MAX_RUNS:]
+    records = queue.history.records(-MAX_RUNS)
     # A job that ends between the two looks is in both, and its record wins.
     runs = {record.job.id: _ended(record) for record in records}
     for state, jobs in (("running", running), ("waiting", waiting[:MAX_RUNS])):
