@@ -42,9 +42,9 @@ class File:
 
 @dataclass(frozen=True)
 class Widget:
-    """How the editor should offer a value."""
+    """How the editor should offer a value. In a `filename`, `%node.input%` is filled in."""
 
-    style: Literal["multiline", "seed", "color"]
+    style: Literal["multiline", "seed", "color", "filename"]
 
 
 class Lazy(Protocol[Value_co]):

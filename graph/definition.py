@@ -44,6 +44,9 @@ class NodeDefinition:
     is_output: bool = False
     fingerprint: Hook[object] | None = None
     facts: Hook[Mapping[str, Facts]] | None = None
+    adapt: "Callable[[str, Mapping[str, str | None]], NodeDefinition] | None" = None
+    """For a type whose inputs vary: gives the definition of one node, with the same outputs. It
+    takes the node's id and the inputs given to it, each with its link's type if it has one."""
 
     @cached_property
     def slots(self) -> Mapping[str, int]:

@@ -24,6 +24,7 @@ def infer_facts(step: Step, known: Mapping[str, Mapping[int, Facts]]) -> dict[in
         # An input of any type, such as a switch's, promises nothing about its neighbours.
         if (facts := known.get(source.node, {}).get(source.slot))
         and definition.inputs[name].type != ANY
+        and not definition.inputs[name].unchecked
     }
     if not arriving and not definition.facts:
         return {}

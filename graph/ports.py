@@ -30,6 +30,8 @@ class Input:
     lazy: bool = False
     is_list: bool = False
     """The node takes the whole list, instead of running once for each item."""
+    unchecked: bool = False
+    """The node judges the value itself, so only a link's type is checked."""
 
     @property
     def takes_literal(self) -> bool:

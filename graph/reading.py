@@ -1,16 +1,17 @@
 """From the bytes of any file that holds a workflow to a `Workflow`."""
 
-import io
 import json
 import math
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from graph.comfy.api import from_prompt
+from graph.comfy.editor import EditorFile, is_editor_file
 from graph.definition import Registry
+from graph.modes import active_nodes
+from graph.picture_texts import is_picture, texts_in
 from graph.problems import WorkflowError, brief, malformed
 from graph.workflow import Workflow, from_document
 
@@ -28,8 +29,9 @@ def read_file(path: Path, registry: Registry) -> Workflow:
 def read_bytes(data: bytes, registry: Registry) -> Workflow:
     if len(data) > MAX_FILE_BYTES:
         raise malformed(f"The file is over {MAX_FILE_BYTES >> 20} MB, too large for a workflow.")
-    text = _text_in_png(data) if data.startswith(b"\x89PNG") else data
-    return read_document(parse_json(text), registry)
+    if is_picture(data):
+        return _read_picture(data, registry)
+    return read_document(parse_json(data), registry)
 
 
 def read_document(document: Any, registry: Registry) -> Workflow:
@@ -38,8 +40,8 @@ def read_document(document: Any, registry: Registry) -> Workflow:
         raise malformed(f"A workflow is a JSON object, not {brief(document)}.")
     if is_ours(document):
         return from_document(document)
-    if isinstance(document.get("nodes"), list):
-        raise malformed("This is ComfyUI's editor format. Save it there with Export (API).")
+    if is_editor_file(document):
+        return EditorFile(document, registry).workflow
     if isinstance(document.get("nodes"), dict) and "class_type" not in document["nodes"]:
         raise malformed('The workflow has no format version. Add "sfumato": 1 at its top.')
     return from_prompt(document, registry)
@@ -91,11 +93,25 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return merged
 
 
-def _text_in_png(data: bytes) -> str:
-    try:
-        chunks = Image.open(io.BytesIO(data), formats=["PNG"]).info
-    except (OSError, ValueError, Image.DecompressionBombError):
-        raise malformed("The PNG is damaged or too large to read.") from None
-    if text := chunks.get(PNG_KEY) or chunks.get("prompt"):
-        return str(text)
-    raise malformed("The picture carries no workflow. Many sites and editors strip it.")
+def _read_picture(data: bytes, registry: Registry) -> Workflow:
+    """Ours comes first, then the file of ComfyUI's editor, and then the prompt that it sent."""
+    texts = texts_in(data, (PNG_KEY, "workflow", "prompt", "parameters"))
+    if PNG_KEY in texts:
+        return read_document(parse_json(texts[PNG_KEY]), registry)
+    if "prompt" not in texts:
+        if "workflow" in texts:
+            return read_document(parse_json(texts["workflow"]), registry)
+        if "parameters" in texts:
+            raise malformed("The picture carries settings from the A1111 web UI, not a workflow.")
+        raise malformed("The picture carries no workflow. Many sites and editors strip it.")
+    sent = parse_json(texts["prompt"])
+    ran = read_document(sent, registry)
+    with suppress(WorkflowError):
+        document = parse_json(texts.get("workflow", "null"))
+        if isinstance(document, dict) and is_editor_file(document):
+            drawn = EditorFile(document, registry, sent).workflow
+            # Some packs act in the browser, and only the prompt shows what they made of it.
+            active = active_nodes(drawn, registry).items()
+            if all(node.type in registry or key in ran.nodes for key, node in active):
+                return drawn
+    return ran

@@ -6,13 +6,15 @@ from typing import Any
 
 import networkx as nx
 
+from graph.catalogue import excuse, prepared
 from graph.definition import NodeDefinition, Registry
 from graph.facts import Facts
 from graph.folders import FileNameError, Folders, MissingFileError, relative_name
 from graph.inference import infer_facts
 from graph.modes import active_nodes
+from graph.naming import filled
 from graph.plan import Plan, Source, Step
-from graph.ports import Input, fits
+from graph.ports import ANY, Input, fits
 from graph.problems import BadValue, Code, Problem, brief, suggest
 from graph.values import checked
 from graph.workflow import Link, Workflow
@@ -39,7 +41,9 @@ class _TooManyProblems(Exception):
 
 class _Validator:
     def __init__(self, workflow: Workflow, registry: Registry, folders: Folders | None) -> None:
+        prepared(registry, {node.type for node in workflow.nodes.values()})
         self.nodes = active_nodes(workflow, registry)
+        self.notes = workflow.notes
         self.registry = registry
         self.folders = folders
         self.problems: list[Problem] = []
@@ -56,8 +60,8 @@ class _Validator:
 
     def plan(self, targets: Sequence[str] | None) -> Plan:
         if targets is None:
-            output_types = {name for name, known in self.registry.items() if known.is_output}
-            targets = [key for key, node in self.nodes.items() if node.type in output_types]
+            definitions = ((key, self.registry.get(node.type)) for key, node in self.nodes.items())
+            targets = [key for key, known in definitions if known and known.is_output]
         wanted = dict.fromkeys(targets)
         ready: list[str] = []
         with suppress(_TooManyProblems):
@@ -87,7 +91,10 @@ class _Validator:
         """Any problem here stops everything: an unknown node might be an output, for one."""
         for node_id, node in self.nodes.items():
             if node.type not in self.registry:
-                advice = suggest(node.type, self.registry) or " Install the plugin that has it."
+                causes = self.notes.get(node_id), excuse(self.registry, node.type)
+                advice = "".join(f" {cause}" for cause in causes if cause)
+                advice = advice or suggest(node.type, self.registry)
+                advice = advice or " Install the plugin that has it."
                 self.report("unknown_node", f"Unknown type {brief(node.type)}.{advice}", node_id)
         for target in wanted:
             if target not in self.nodes:
@@ -126,6 +133,12 @@ class _Validator:
         if (definition := self.registry.get(node.type)) is None:
             return
         problems_before = len(self.problems)
+        if definition.adapt:
+            types = {name: self.link_type(given) for name, given in node.inputs.items()}
+            try:
+                definition = definition.adapt(node_id, types)
+            except ValueError as error:
+                return self.report("refused", str(error), node_id)
         for name in node.inputs:
             if name not in definition.inputs:
                 message = f"There is no such input.{suggest(name, definition.inputs)}"
@@ -149,6 +162,14 @@ class _Validator:
         if sources_sound and len(self.problems) == problems_before:
             self.steps[node_id] = step
 
+    def link_type(self, given: Any) -> str | None:
+        if not isinstance(given, Link):
+            return None
+        with suppress(KeyError, BadValue):
+            origin = self.registry[self.nodes[given.node].type]
+            return origin.outputs[_slot(origin, given)].type
+        return ANY
+
     def literal(self, port: Input, value: Any) -> Any:
         if value is None and port.default is None:
             if not port.required:
@@ -167,6 +188,8 @@ class _Validator:
 
     def item(self, port: Input, value: Any) -> Any:
         value = checked(port, value)
+        if port.widget == "filename":
+            return filled(value, self.nodes, self.registry)
         if port.folder is None:
             return value
         try:

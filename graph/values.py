@@ -17,7 +17,7 @@ _EXPECTED = {
 
 def checked(port: Input, value: Any) -> Any:
     """The value in its normal form, so that 7 and 7.0 share a cache key. Raises `BadValue`."""
-    if port.type not in _EXPECTED:
+    if port.type not in _EXPECTED or port.unchecked:
         return value
     value = _typed(port.type, value)
     if bounds := port.range:

@@ -56,7 +56,10 @@ def save_image(
     context: Context,
     images: Image,
     filename_prefix: Annotated[
-        str, "A `/` makes a subfolder. May hold %width%, %height%, %batch_num%, %year% to %second%."
+        str,
+        Widget("filename"),
+        "A `/` makes a subfolder. May hold %node.input%, %width%, %height%, %batch_num% and "
+        "%year% to %second%.",
     ] = "Sfumato",
 ) -> None:
     """Save each picture in the output folder, as a PNG that carries its workflow."""

@@ -1,11 +1,13 @@
 """ComfyUI's API format: `{id: {"class_type": ..., "inputs": ...}}`, with links by position."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from graph.catalogue import prepared
 from graph.comfy.aliases import ALIASES, Alias
 from graph.definition import NodeDefinition, Registry
+from graph.modes import active_nodes
 from graph.ports import LITERAL_TYPES, Input, Output
 from graph.problems import brief, malformed
 from graph.workflow import Link, Node, Workflow
@@ -36,6 +38,28 @@ def comfy_class(name: str, registry: Registry) -> ComfyClass | None:
     return ComfyClass(alias, registry[alias.type]) if alias.type in registry else None
 
 
+def comfy_classes(names: Collection[str], registry: Registry) -> dict[str, ComfyClass | None]:
+    """Plugins that have any of the classes are loaded first."""
+    prepared(registry, {name for name in names if name not in ALIASES})
+    return {name: comfy_class(name, registry) for name in names}
+
+
+def to_prompt(workflow: Workflow, registry: Registry) -> dict[str, Any]:
+    """The API format's shape, with our own names for types and inputs."""
+    nodes = active_nodes(workflow, registry)
+
+    def written(value: Any) -> Any:
+        if not isinstance(value, Link):
+            return {"__value__": value} if isinstance(value, list) else value
+        origin = registry.get(nodes[value.node].type) if value.node in nodes else None
+        return [value.node, origin.slots.get(value.output, 0) if origin else 0]
+
+    return {
+        key: {"class_type": node.type, "inputs": {n: written(v) for n, v in node.inputs.items()}}
+        for key, node in nodes.items()
+    }
+
+
 def from_prompt(prompt: Mapping[str, Any], registry: Registry) -> Workflow:
     """Nodes of unknown classes are kept as they are, for validation to report."""
     for node_id, entry in prompt.items():
@@ -43,8 +67,7 @@ def from_prompt(prompt: Mapping[str, Any], registry: Registry) -> Workflow:
             raise malformed('Expected an object with "class_type". Is this a workflow?', node_id)
         if not isinstance(entry.get("inputs", {}), dict):
             raise malformed('"inputs" must be an object.', node_id)
-    names = {entry["class_type"] for entry in prompt.values()}
-    by_name = {name: comfy_class(name, registry) for name in names}
+    by_name = comfy_classes({entry["class_type"] for entry in prompt.values()}, registry)
     classes = {node_id: by_name[entry["class_type"]] for node_id, entry in prompt.items()}
     nodes = {key: _read_node(key, entry, classes) for key, entry in prompt.items()}
     notes = {key: known.alias.note for key, known in classes.items() if known and known.alias.note}
@@ -59,6 +82,8 @@ def _read_node(
     for name, value in entry.get("inputs", {}).items():
         # Files are full of leftovers from the editor, such as "upload".
         if known and name not in known.inputs:
+            if known.definition.adapt and isinstance(value, list):
+                inputs[name] = _read_link(value, classes, node_id, name)
             continue
         ours = known.inputs[name].name if known else name
         if isinstance(value, list):
