@@ -1,5 +1,6 @@
 """Joins the nodes, the folders and the engine into what a worker needs."""
 
+import os
 from typing import TYPE_CHECKING
 
 import psutil
@@ -22,6 +23,8 @@ def load_registry(settings: Settings) -> Registry:
 
 def build_environment(settings: Settings, memory_share: float = 1) -> Environment:
     """Workers on one machine each take their `memory_share` of its default budgets."""
+    # Huge pages spare a CPU step 100,000 page faults. Torch reads this at its first allocation.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     import torch
 
     from diffusion.runtime.engine import Engine

@@ -15,7 +15,7 @@ from diffusion.recipe import Recipe
 from diffusion.runtime.batcher import Batcher
 from diffusion.runtime.graphs import GraphCache
 from diffusion.runtime.hardware import Hardware
-from diffusion.runtime.memory import OutOfMemoryError, is_out_of_memory, release
+from diffusion.runtime.memory import OutOfMemoryError, is_out_of_memory, release, trim_heap
 from diffusion.runtime.resident import Resident
 from diffusion.runtime.steps import Step, run_eagerly
 from diffusion.runtime.store import Store
@@ -127,6 +127,8 @@ class Engine:
     def _merge(self, resident: Resident, recipe: Recipe[Any]) -> None:
         self.store.shrink(self.store.budget)
         resident.merge(recipe.patches)
+        if self.device.type == "cpu":
+            trim_heap()
 
     def _run_steps(self, steps: Sequence[Step]) -> Tensor:
         return self._with_room(partial(self.graphs.run if self.graphs else run_eagerly, steps))

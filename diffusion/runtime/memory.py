@@ -1,6 +1,8 @@
 """Telling a lack of memory from other failures, and giving memory back."""
 
+import ctypes
 import gc
+import platform
 
 import torch
 
@@ -21,7 +23,14 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def release(device: torch.device) -> None:
     gc.collect()
+    trim_heap()
     if device.type == "cuda":
         torch.cuda.empty_cache()
     elif device.type == "mps":
         torch.mps.empty_cache()
+
+
+def trim_heap() -> None:
+    """glibc keeps freed blocks that lie between live ones, and loading weights leaves many."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

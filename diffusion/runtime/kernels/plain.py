@@ -9,6 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+SAFE_POSITIONS = 64 * 64
+"""On a CPU, torch's channels-last group norm keeps running sums in float32. Over more positions
+than this they drift, and a flat picture then comes out wrong."""
+
 
 class Affine(NamedTuple):
     """The parameters of a normalisation."""
@@ -100,7 +104,10 @@ class Kernels:
     ) -> Tensor:
         """Adds `shift` [rows, channels] first, and applies SiLU last."""
         y = x.finished() if shift is None else x.finished() + shift[:, None, None]
-        y = channels_last(functional.group_norm(channels_first(y), groups, *affine))
+        y = channels_first(y)
+        if y.is_cpu and y[0, 0].numel() > SAFE_POSITIONS:
+            y = y.contiguous()
+        y = channels_last(functional.group_norm(y, groups, *affine))
         return functional.silu(y) if silu else y
 
     def add_layer_norm(

@@ -80,6 +80,22 @@ def test_group_norm(bench, rows, height, width, channels, groups, fused):
     bench.check(bench.kernels.group_norm(Pending(x, bias), groups, affine, fused, shift), expected)
 
 
+@pytest.mark.parametrize("shifted", [False, True])
+def test_group_norm_of_a_large_flat_picture(bench, shifted):
+    if bench.device == "cpu" and not isinstance(bench.kernels, OneDnnKernels):
+        pytest.skip("too large to interpret")
+    x = bench.random(16, scale=0.3, mean=3).repeat(2, 400, 500, 1)
+    shift = bench.random(2, 16, scale=0.1) if shifted else None
+    gain, addend = bench.random(16), bench.random(16)
+    expected = PLAIN.group_norm(
+        Pending(x.double()), 4, Affine(*exact(gain, addend), 1e-6), shifted, *exact(shift)
+    )
+    for kernels, dtype in ((bench.kernels, bench.dtype), (PLAIN, torch.float32)):
+        affine = Affine(gain.to(dtype), addend.to(dtype), 1e-6)
+        actual = kernels.group_norm(Pending(x.to(dtype)), 4, affine, shifted, shift)
+        assert (actual - expected).norm() / expected.norm() < max(TOLERANCES[dtype], 1e-4)
+
+
 @pytest.mark.parametrize("width", [12, 320, 1280])
 @pytest.mark.parametrize("terms", [0, 1, 2])
 def test_add_layer_norm(bench, width, terms):
