@@ -12,6 +12,9 @@ from executor.sizes import size_of
 
 ENTRY_OVERHEAD = 600
 """Bytes that the key and the bookkeeping take, so that tiny results also fill the budget."""
+SMALL_BYTES = 2**14
+SMALL_BUDGET_BYTES = 16 * 2**20
+"""For all the small results, which would take a million jobs to fill the whole budget."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,8 @@ class ResultCache:
         self.budget_bytes = budget_bytes
         self.used_bytes = 0
         self._entries: OrderedDict[Key, tuple[Result, int]] = OrderedDict()
+        self._small: OrderedDict[Key, None] = OrderedDict()
+        self._small_bytes = 0
         self._underway: set[Key] = set()
         self._changed = threading.Condition()
 
@@ -39,6 +44,8 @@ class ResultCache:
             if key not in self._entries:
                 return None
             self._entries.move_to_end(key)
+            if key in self._small:
+                self._small.move_to_end(key)
             result, _ = self._entries[key]
         return result if result.is_intact is None or result.is_intact() else None
 
@@ -68,17 +75,29 @@ class ResultCache:
     def clear(self) -> None:
         with self._changed:
             self._entries.clear()
-            self.used_bytes = 0
+            self._small.clear()
+            self.used_bytes = self._small_bytes = 0
 
     def _put(self, key: Key, result: Result) -> None:
         size = ENTRY_OVERHEAD + size_of([result.outputs, result.shown, result.warnings])
         with self._changed:
             if key in self._entries:
-                self.used_bytes -= self._entries.pop(key)[1]
+                self._drop(key)
             if size > self.budget_bytes:
                 return
             self._entries[key] = result, size
             self.used_bytes += size
+            if size <= SMALL_BYTES:
+                self._small[key] = None
+                self._small_bytes += size
+            while self._small_bytes > SMALL_BUDGET_BYTES:
+                self._drop(next(iter(self._small)))
             while self.used_bytes > self.budget_bytes:
-                _, (_, freed) = self._entries.popitem(last=False)
-                self.used_bytes -= freed
+                self._drop(next(iter(self._entries)))
+
+    def _drop(self, key: Key) -> None:
+        _, size = self._entries.pop(key)
+        self.used_bytes -= size
+        if size <= SMALL_BYTES:
+            del self._small[key]
+            self._small_bytes -= size

@@ -16,6 +16,7 @@ from executor.jobs import Job, Notice, Outcome
 from web.comfy.messages import ending, shown_json, stamped
 from web.sockets import Client, Hub
 
+STATUS_SECONDS = 0.1
 PREVIEW_SIDE = 512
 PREVIEW_WITH_METADATA = 4
 
@@ -31,6 +32,8 @@ class Broadcaster(events.Observer):
         self._inbox: deque[tuple[Job, events.Event]] = deque()
         self._is_woken = False
         self._remaining = 0
+        self._informed: Iterable[Client] | None = None
+        """Who has heard the latest count, unless everyone has."""
         self._started: dict[str, float] = {}
 
     def notify(self, job: Job, event: events.Event) -> None:
@@ -56,7 +59,7 @@ class Broadcaster(events.Observer):
 
         match event:
             case events.Queued():
-                self._count(+1)
+                self._count(+1, clients)
             case events.Started():
                 self._started[job.id] = time.monotonic()
                 send(clients, *stamped("execution_start", job, time.time()))
@@ -85,7 +88,7 @@ class Broadcaster(events.Observer):
     def _finish(self, job: Job, outcome: Outcome, clients: Iterable[Client]) -> None:
         # A job that never started may end amid its client's running one, and must not pass for it.
         if (started := self._started.pop(job.id, None)) is None:
-            self._count(-1)
+            self._count(-1, clients)
             return
         seconds = time.monotonic() - started
         if outcome.state == "failed":
@@ -94,12 +97,21 @@ class Broadcaster(events.Observer):
             log.info("Job %s %s in %.2f s", job.id, outcome.state, seconds)
         is_public = job.client is None and outcome.state == "cancelled"
         send(self._hub.everyone() if is_public else clients, *ending(job, outcome, time.time()))
-        self._count(-1)
+        self._count(-1, clients)
         send(clients, "executing", {"node": None, "prompt_id": job.id})
 
-    def _count(self, change: int) -> None:
+    def _count(self, change: int, concerned: Iterable[Client]) -> None:
+        """Bystanders hear a few times a second, or messages would grow with jobs times clients."""
         self._remaining += change
-        send(self._hub.everyone(), "status", status(self._remaining))
+        send(concerned, "status", status(self._remaining))
+        if self._informed is None:
+            self._loop.call_later(STATUS_SECONDS, self._tell_bystanders)
+        self._informed = concerned
+
+    def _tell_bystanders(self) -> None:
+        informed, self._informed = self._informed or (), None
+        others = (client for client in self._hub.everyone() if client not in informed)
+        send(others, "status", status(self._remaining))
 
 
 def status(remaining: int) -> dict[str, Any]:
