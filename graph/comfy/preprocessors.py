@@ -24,7 +24,8 @@ _RENAMED = {
     "score_threshold": "threshold",
 }
 _SWITCHES = dict.fromkeys(("safe", "body", "hands", "face", "thick_limbs"), _SWITCH)
-_DEFAULTS = {"resolution": 512, "keep_size": False, "safe": True, "hands": True, "face": True}
+_SIZING = {"resolution": 512, "keep_size": False}
+_ENABLED: dict[str, Any] = dict.fromkeys(("safe", "hands", "face"), True)
 _PARTS = "detect_hand detect_body detect_face resolution"
 
 
@@ -34,15 +35,17 @@ def _row(
     *,
     kinds: Mapping[str, str] | None = None,
     lacking: str = "",
-    **defaults: object,
+    **defaults: Any,
 ) -> dict[str, Any]:
     """`kinds` is for a class whose widget picks the kind. `lacking` names the pack's network."""
     names = tuple(widgets.split())
+    renamed = {name: _RENAMED[name] for name in names if name in _RENAMED}
+    enabled = {name: True for name in _ENABLED if name in (*names, *renamed.values())}
     note = f"{lacking} is not built in, so the {kind} annotator made this hint. It will differ."
     return {
-        "renamed": {name: _RENAMED[name] for name in names if name in _RENAMED},
+        "renamed": renamed,
         "values": {**_SWITCHES, "kind": kinds} if kinds else _SWITCHES,
-        "defaults": {**_DEFAULTS, "kind": kind, **defaults},
+        "defaults": {"kind": kind, **_SIZING, **enabled, **defaults},
         "widgets": names,
         "outputs": ("image", "keypoints") if kind == "openpose" else ("image",),
         "note": note if lacking else "",
@@ -98,12 +101,12 @@ _CLASSES = {
 _ALL_IN_ONE = {
     name: row["defaults"]["kind"]
     for name, row in _CLASSES.items()
-    if not row["note"] and row["defaults"].keys() == {*_DEFAULTS, "kind"}
+    if not row["note"] and row["defaults"].keys() <= {"kind", *_SIZING, *_ENABLED}
 }
 
 PREPROCESSORS: Mapping[str, Mapping[str, Any]] = {
     **_CLASSES,
     "AIO_Preprocessor": _row(
-        "none", "preprocessor resolution", kinds={"none": "none", **_ALL_IN_ONE}
+        "none", "preprocessor resolution", kinds={"none": "none", **_ALL_IN_ONE}, **_ENABLED
     ),
 }
