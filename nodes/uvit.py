@@ -11,6 +11,7 @@ from diffusion.errors import DiffusionError
 from diffusion.latent import Latent
 from diffusion.models import Model, Vae
 from diffusion.networks.uvit import FinalConv, Patching, Positions, Skip, Time, UViTConfig
+from diffusion.sampling.levels import Prediction
 from diffusion.sampling.uvit import ContinuousLevels, DiscreteLevels
 from diffusion.text.encoder import Clip
 from diffusion.training import tasks
@@ -114,6 +115,7 @@ def train_uvit(
     patching: Annotated[Patching, "One projection, or a stack of 3x3 layers."] = "linear",
     positions: Positions = "learned",
     schedule: Annotated[Literal["continuous", "discrete"], "The kind of time."] = "continuous",
+    prediction: Annotated[Prediction, "v gives good samples much sooner than eps."] = "eps",
     clip: Annotated[Clip | None, "Condition on the captions, read by this encoder."] = None,
     vae: Annotated[Vae | None, "Work on this VAE's latents, and not on pixels."] = None,
     options: training.Options | None = None,
@@ -126,7 +128,7 @@ def train_uvit(
         steps, batch_size, learning_rate, 2500, ema=0.9999, weight_decay=0.03, betas=(0.99, 0.99)
     )
     job = training.job_of(context, data, name, plan, options)
-    levels = ContinuousLevels() if schedule == "continuous" else DiscreteLevels()
+    levels = (ContinuousLevels if schedule == "continuous" else DiscreteLevels)(prediction)
     by_class = by_class and len(data.classes) > 1
     task = partial(tasks.train_uvit, clip=clip, vae=vae, by_class=by_class, dropped=dropped)
     model = training.trained(job, task, sizes, levels, size)

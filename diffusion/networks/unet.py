@@ -1,6 +1,6 @@
 """The UNet of SD1, SD2 and SDXL, which differ only in their configuration."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import ClassVar
@@ -176,10 +176,7 @@ class UNet(DenoisingNetwork):
         timestep: Tensor,
         prepared: Prepared,
         variation: Variation = PLAIN,
-        steer: Callable[[list[Tensor]], list[Tensor]] | None = None,
     ) -> Tensor:
-        if steer:
-            variation = type("Steered", (Variation,), {"steer": staticmethod(steer)})()
         return self.inspect(x, timestep, prepared, variation)[0]
 
     def inspect(

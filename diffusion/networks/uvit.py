@@ -166,6 +166,9 @@ class UViT(DenoisingNetwork):
         if config.final_conv != "none":
             channels = config.channels if config.final_conv == "after" else width
             self.final_layer = Conv(channels, channels)
+            # A random filter all but erases some frequencies, which then take long to learn.
+            nn.init.dirac_(self.final_layer.weight)
+            nn.init.zeros_(self.final_layer.bias)
         for module in self.modules():
             if isinstance(module, Linear):
                 nn.init.normal_(module.weight, std=0.02)

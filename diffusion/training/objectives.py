@@ -1,7 +1,7 @@
 """What each kind of model is trained to minimise. Pictures arrive as uint8, channels last."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from diffusion.networks import tutorial
 from diffusion.networks.controlnet import ControlNetwork
 from diffusion.networks.denoising import DenoisingNetwork
 from diffusion.networks.vae import Autoencoder
+from diffusion.networks.variations import Variation
 from diffusion.sampling.levels import NoiseLevels
 from diffusion.sampling.uvit import ContinuousLevels
 from diffusion.training.trainer import Batch, Objective
@@ -97,21 +98,28 @@ class Denoising(Objective):
         """The network's output, with control on the first `hinted` share of the rows."""
         x, context = x.to(self.dtype), self.embed(batch["context"]).to(self.dtype)
         label = batch["label"].to(self.dtype) if "label" in batch else None
-        run: Callable[..., Tensor] = self.denoiser
+        steering = []
         if self.control is not None and (rows := round(hinted * len(x))):
             hint = (batch["hint"][:rows].to(self.dtype) / 255).expand(-1, -1, -1, 3).contiguous()
-            fixed = self.control.prepare(
-                hint, context[:rows], None if label is None else label[:rows]
-            )
-            run = partial(
-                run, steer=partial(self._steered, self.control(x[:rows], timestep[:rows], fixed))
-            )
-        return run(x, timestep, self.denoiser.prepare(context, label)).float()
+            first_labels = None if label is None else label[:rows]
+            fixed = self.control.prepare(hint, context[:rows], first_labels)
+            residuals = self.control(x[:rows], timestep[:rows], fixed)
+            steering.append(_Residuals(residuals[-1:] if self.only_mid_control else residuals))
+        output: Tensor = self.denoiser(
+            x, timestep, self.denoiser.prepare(context, label), *steering
+        )
+        return output.float()
 
-    def _steered(self, residuals: list[Tensor], skips: list[Tensor]) -> list[Tensor]:
-        first = len(skips) - 1 if self.only_mid_control else 0
-        steered = skips[:first]
-        for skip, residual in zip(skips[first:], residuals[first:], strict=True):
+
+@dataclass(frozen=True)
+class _Residuals(Variation):
+    """Added to the first rows of the last skips."""
+
+    residuals: list[Tensor]
+
+    def steer(self, skips: list[Tensor]) -> list[Tensor]:
+        steered = skips[: -len(self.residuals)]
+        for skip, residual in zip(skips[len(steered) :], self.residuals, strict=True):
             if unhinted := len(skip) - len(residual):
                 residual = functional.pad(residual, (0, 0, 0, 0, 0, 0, 0, unhinted))
             steered.append(skip + residual)

@@ -8,6 +8,7 @@ from diffusion.errors import ModelFileError
 from diffusion.models import SD1, Family, Model
 from diffusion.networks.uvit import UViTConfig
 from diffusion.recipe import Recipe
+from diffusion.sampling.levels import NoiseLevels
 from diffusion.sampling.uvit import ContinuousLevels, DiscreteLevels
 from diffusion.weights.files import WeightsFile
 from diffusion.weights.kinds import unsupported
@@ -24,8 +25,7 @@ _COCO_SCALE = 0.23010
 def find_uvit(file: WeightsFile) -> Model | None:
     if "mid_block.attn.qkv.weight" not in file.shapes:
         return None
-    config, family, discrete = _described(file) if _KEY in file.metadata else _published(file)
-    levels = DiscreteLevels() if discrete else ContinuousLevels()
+    config, family, levels = _described(file) if _KEY in file.metadata else _published(file)
     return Model(Recipe(config, Part(file)), family, levels)
 
 
@@ -33,21 +33,24 @@ def uvit_metadata(model: Model) -> dict[str, str]:
     """What published files leave unsaid, as `find_uvit` reads it."""
     assert isinstance(model.recipe.config, UViTConfig)
     fields = {"config": asdict(model.recipe.config), "family": asdict(model.family)}
-    discrete = isinstance(model.levels, DiscreteLevels)
-    return {_KEY: json.dumps({"version": _VERSION, "discrete": discrete, **fields})}
+    time = {"discrete": isinstance(model.levels, DiscreteLevels), "levels": asdict(model.levels)}
+    return {_KEY: json.dumps({"version": _VERSION, **fields, **time})}
 
 
-def _described(file: WeightsFile) -> tuple[UViTConfig, Family, bool]:
+def _described(file: WeightsFile) -> tuple[UViTConfig, Family, NoiseLevels]:
     try:
         fields = json.loads(file.metadata[_KEY])
         if fields["version"] == _VERSION:
-            return UViTConfig(**fields["config"]), Family(**fields["family"]), fields["discrete"]
+            levels = (DiscreteLevels if fields["discrete"] else ContinuousLevels)(
+                **fields["levels"]
+            )
+            return UViTConfig(**fields["config"]), Family(**fields["family"]), levels
     except (ValueError, TypeError, KeyError, ZeroDivisionError) as error:
         raise ModelFileError(f"{file.name} has damaged metadata. Save it again.") from error
     raise ModelFileError(f"{file.name} was written by a newer Sfumato. Upgrade to load it.")
 
 
-def _published(file: WeightsFile) -> tuple[UViTConfig, Family, bool]:
+def _published(file: WeightsFile) -> tuple[UViTConfig, Family, NoiseLevels]:
     part, shapes = Part(file), file.shapes
     width, channels, patch = (part.size("patch_embed.proj.weight", axis) for axis in range(3))
     if width not in _HEADS_BY_WIDTH:
@@ -70,5 +73,6 @@ def _published(file: WeightsFile) -> tuple[UViTConfig, Family, bool]:
         final_conv="after" if "final_layer.weight" in shapes else "none",
     )
     if context_width:
-        return config, Family(SD1.name, _COCO_SCALE), True
-    return config, Family(FAMILY, 1 if channels == 3 else SD1.latent_scale), width == _HUGE_WIDTH
+        return config, Family(SD1.name, _COCO_SCALE), DiscreteLevels()
+    levels = DiscreteLevels() if width == _HUGE_WIDTH else ContinuousLevels()
+    return config, Family(FAMILY, 1 if channels == 3 else SD1.latent_scale), levels

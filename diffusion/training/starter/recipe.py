@@ -61,7 +61,7 @@ _PLAN = Plan(
     weight_decay=0.05,
     ema=0.99,
 )
-_DRAWING_SHARE, _VAE_SHARE, _LAST_SECONDS = 0.14, 0.34, 4
+_DRAWING_SHARE, _VAE_SHARE, _LAST_SECONDS = 0.14, 0.36, 4
 _CHUNK, _SHOWN = 64, 16
 
 
@@ -109,7 +109,7 @@ def train_starter(
     denoising = Denoising(
         unet,
         LEVELS,
-        embed=_Context(text),
+        embed=TextContext(text),
         blank={"context": _tokens([""])[0]},
         dropped=0.1,
         control=control,
@@ -181,7 +181,7 @@ def _tokens(captions: list[str]) -> Tensor:
     return torch.from_numpy(np.array([rows[caption] for caption in captions]))
 
 
-class _Context(nn.Module):
+class TextContext(nn.Module):
     def __init__(self, encoder: TextEncoder) -> None:
         super().__init__()
         self.encoder = encoder
