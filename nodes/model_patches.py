@@ -26,8 +26,14 @@ def free_u(
     adaptive: Annotated[bool, "Off, b1 and b2 act evenly everywhere, as in FreeU."] = True,
 ) -> Model:
     """Give the UNet's deep features more weight against its skips, for bolder structure."""
-    width = unet_of(model).widths[0]
-    return with_addon(model, FreeU((4 * width, 2 * width), (b1, b2), (s1, s2), adaptive))
+    widths = unet_of(model).widths
+    deep = (4 * widths[0], 2 * widths[0])
+    if set(deep).isdisjoint(widths):
+        raise ValueError(
+            f"FreeU acts on layers two or four times as wide as the first, and "
+            f"{model.recipe.source.name} has none. Remove the node."
+        )
+    return with_addon(model, FreeU(deep, (b1, b2), (s1, s2), adaptive))
 
 
 @node("PatchModelAddDownscale")

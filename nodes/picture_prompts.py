@@ -1,10 +1,13 @@
 """A picture as a prompt."""
 
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Literal, cast
 
-from diffusion.control.picture_prompts import ClipVision, IpAdapter, picture_prompt
+from torch import Tensor
+
+from diffusion.control.picture_prompts import ClipVision, IpAdapter, picture_prompt, vision_input
 from diffusion.models import Model, Window
+from diffusion.networks.clip_vision import VisionConfig, VisionEncoder
 from diffusion.networks.ip_adapter import IpAdapterConfig
 from diffusion.sampling.addons import with_addon
 from diffusion.weights import adapters
@@ -13,7 +16,7 @@ from diffusion.weights.unets import FAMILY_BY_TEXT_WIDTH
 from graph import Fact, Facts, File, Port, Range, node
 
 from .context import Context
-from .ports import Fraction, Image
+from .ports import Fraction, Image, Mask
 
 Adapter = Annotated[IpAdapter, Port("IPADAPTER")]
 
@@ -35,6 +38,20 @@ def load_clip_vision(clip_name: Annotated[Path, File("clip_vision")]) -> ClipVis
     return adapters.load_clip_vision(WeightsFile.at(clip_name))
 
 
+@node("CLIPVisionEncode")
+def clip_vision_encode(
+    context: Context,
+    clip_vision: ClipVision,
+    image: Image,
+    crop: Annotated[Literal["center", "none"], "none squeezes in the whole picture."] = "center",
+) -> Annotated[dict[str, Tensor], Port("CLIP_VISION_OUTPUT")]:
+    """CLIP's `image_embeds` and `penultimate_hidden_states` of pictures, for a plugin to read."""
+    side = cast(VisionConfig, clip_vision.recipe.config).side
+    pixels = vision_input(image, side, crop == "center")
+    pooled, patches = context.engine.run(clip_vision.recipe, VisionEncoder.forward, pixels)
+    return {"image_embeds": pooled, "penultimate_hidden_states": patches}
+
+
 @node("IPAdapterModelLoader", facts=_adapter_facts)
 def load_ip_adapter(ipadapter_file: Annotated[Path, File("ipadapter")]) -> Adapter:
     """Load a base or plus IP-Adapter."""
@@ -51,10 +68,13 @@ def apply_ip_adapter(
     weight: Annotated[float, Range(-1, 5, 0.05), "Lower it to give the text more say."] = 1.0,
     start_at: Annotated[Fraction, "A share of the noise range, not of the steps."] = 0.0,
     end_at: Annotated[Fraction, "0 is pure noise, and 1 the finished picture."] = 1.0,
+    attn_mask: Annotated[Mask | None, "Where in the result the picture counts."] = None,
 ) -> Model:
     """Make a model follow a picture's subject and style, as it follows a prompt."""
     if weight == 0:
         return model
     window = Window(start_at, end_at)
-    prompt = picture_prompt(context.engine, model, ipadapter, clip_vision, image, weight, window)
+    prompt = picture_prompt(
+        context.engine, model, ipadapter, clip_vision, image, weight, window, attn_mask
+    )
     return with_addon(model, prompt)

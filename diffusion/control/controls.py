@@ -8,7 +8,7 @@ from torch import Tensor
 
 from diffusion.conditioning import Area, Control
 from diffusion.control.hints import fit_hint, fit_mask
-from diffusion.control.residuals import Features, Steering, masked
+from diffusion.control.residuals import Features, Steering
 from diffusion.errors import DiffusionError
 from diffusion.latent import CELL
 from diffusion.models import ControlNet, Model
@@ -16,7 +16,7 @@ from diffusion.networks.denoising import widen
 from diffusion.networks.t2i_adapter import AdapterConfig
 from diffusion.networks.unet import UNetConfig
 from diffusion.networks.unicontrol import UniControlConfig
-from diffusion.networks.variations import Variation
+from diffusion.networks.variations import Variation, masked
 from diffusion.recipe import Recipe
 from diffusion.resize import fit_batch
 from diffusion.runtime.engine import Engine

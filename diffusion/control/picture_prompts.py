@@ -11,11 +11,14 @@ from diffusion.errors import DiffusionError
 from diffusion.models import ALWAYS, Model, Window
 from diffusion.networks.clip_vision import VisionConfig, VisionEncoder
 from diffusion.networks.ip_adapter import IpAdapterConfig, PictureProjector
-from diffusion.networks.variations import Variation
+from diffusion.networks.variations import Prompt, Variation
 from diffusion.recipe import Recipe
-from diffusion.resize import crop_to_aspect
+from diffusion.resize import crop_to_aspect, mask_batch, resize
 from diffusion.runtime.engine import Engine
 from diffusion.sampling.addons import Addon, unet_of
+
+MASK_SIDE = 128
+"""Masks are kept at one size, so that jobs with any mask share a captured graph."""
 
 _MEAN = (0.48145466, 0.4578275, 0.40821073)
 _DEVIATION = (0.26862954, 0.26130258, 0.27577711)
@@ -33,8 +36,8 @@ class IpAdapter:
 
 @dataclass(frozen=True)
 class _Prompting(Variation):
-    def prompts(self, name: str) -> list[Tensor]:
-        return [self.tensors[name]]
+    def prompts(self, name: str) -> list[Prompt]:
+        return [Prompt(self.tensors[name], self.tensors.get("mask"))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +46,16 @@ class PicturePrompt(Addon):
 
     encoder: Tensor
     decoder: Tensor
+    mask: Tensor | None = None
+    """[height, width] at any size. It is stretched over the picture."""
 
     def variation(self, sides: list[int]) -> Variation:
         rows = [min(side, 1) for side in sides]
-        return _Prompting(
-            tensors={"encoder_text": self.encoder[rows], "decoder_text": self.decoder[rows]}
-        )
+        tensors = {"encoder_text": self.encoder[rows], "decoder_text": self.decoder[rows]}
+        if self.mask is not None:
+            mask = resize(self.mask[None, None], MASK_SIDE, MASK_SIDE, "area")
+            tensors["mask"] = mask.movedim(1, -1).repeat(len(sides), 1, 1, 1)
+        return _Prompting(tensors=tensors)
 
 
 def picture_prompt(
@@ -59,6 +66,7 @@ def picture_prompt(
     pictures: Tensor,
     strength: float = 1.0,
     window: Window = ALWAYS,
+    mask: Tensor | None = None,
 ) -> PicturePrompt:
     """All pictures of the batch make one prompt, as the words of a text do."""
     config = cast(IpAdapterConfig, adapter.recipe.config)
@@ -76,12 +84,14 @@ def picture_prompt(
     projected = projected * torch.cat(factors)
     rows = torch.stack([projected[:-1].flatten(0, 1), projected[-1].repeat(len(pictures), 1)])
     first, decoder, last = rows.split([2 * sum(part) for part in (inputs, outputs, middle)], -1)
-    return PicturePrompt(torch.cat([first, last], dim=-1), decoder, window=window)
+    mask = None if mask is None else mask_batch(mask).amax(0)
+    return PicturePrompt(torch.cat([first, last], dim=-1), decoder, mask, window=window)
 
 
-def vision_input(pictures: Tensor, side: int) -> Tensor:
+def vision_input(pictures: Tensor, side: int, crop: bool = True) -> Tensor:
     """The central squares of [batch, height, width, channels], as CLIP was trained to see them."""
-    squares = crop_to_aspect(pictures[..., :3].movedim(-1, 1), side, side)
+    squares = pictures[..., :3].movedim(-1, 1)
+    squares = crop_to_aspect(squares, side, side) if crop else squares
     pixels = functional.interpolate(squares, (side, side), mode="bicubic", antialias=True)
     mean, deviation = torch.tensor([_MEAN, _DEVIATION])[..., None, None]
     normalised: Tensor = (pixels.clamp(0, 1) - mean) / deviation

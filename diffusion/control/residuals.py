@@ -10,9 +10,7 @@ from torch import Tensor
 
 from diffusion.networks.controlnet import ControlNetwork
 from diffusion.networks.denoising import Prepared, widen
-from diffusion.networks.variations import Call, Variation
-from diffusion.resize import Method, resize
-from diffusion.runtime.kernels.plain import channels_first, channels_last
+from diffusion.networks.variations import Call, Variation, masked, resized_like
 from diffusion.runtime.streams import Streams
 
 
@@ -61,19 +59,3 @@ class Features(Variation):
         if (feature := self.tensors.get(str(number))) is None:
             return h
         return widen(h, len(feature)) + resized_like(feature, h)
-
-
-def masked(residual: Tensor, mask: Tensor) -> Tensor:
-    return residual * widen(resized_like(mask, residual, "area"), len(residual))
-
-
-def resized_like(x: Tensor, other: Tensor, method: Method = "bilinear") -> Tensor:
-    return resized(x, other.shape[1], other.shape[2], method)
-
-
-def resized(x: Tensor, height: int, width: int, method: Method) -> Tensor:
-    """For [rows, height, width, channels]. At the same size it costs nothing."""
-    if x.shape[1:3] == (height, width):
-        return x
-    result = resize(channels_first(x).float(), height, width, method)
-    return channels_last(result).to(x.dtype).contiguous()

@@ -66,7 +66,7 @@ class ControlNetConfig:
     hint_widths: tuple[int, ...] = (16, 32, 96, 256)
     """The hint is halved between each two."""
 
-    def build(self) -> ControlNetwork:
+    def build(self) -> "ControlledEncoder":
         return ControlledEncoder(self)
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor, nn
 
 from diffusion.networks.denoising import widen
+from diffusion.networks.variations import Prompt, masked
 from diffusion.runtime.kernels.plain import Pending
 from diffusion.runtime.layers import (
     Attention,
@@ -36,8 +37,7 @@ class Signals:
 
     time: Tensor
     text: Tensor | None
-    prompts: Sequence[Tensor] = ()
-    """Projected as the text is. Each is attended to on its own, and the results are summed."""
+    prompts: Sequence[Prompt] = ()
     features: list[AttentionFeatures] | None = None
     """If given, each transformer layer appends to it."""
 
@@ -106,8 +106,9 @@ class TransformerLayer(nn.Module):
         x, query = widen(x, rows), widen(self.cross_query(h), rows)
         text_key, text_value = signals.text[..., self.columns].chunk(2, dim=-1)
         h = self.attend(query, text_key, text_value)
-        for prompt in signals.prompts:
-            h = h + self.attend(query, *prompt[..., self.columns].chunk(2, dim=-1))
+        for prompt, mask in signals.prompts:
+            more = self.attend(query, *prompt[..., self.columns].chunk(2, dim=-1))
+            h = h + (more if mask is None else masked(more.unflatten(1, grid), mask).flatten(1, 2))
         update = self.cross_out.pending(h)
         if signals.features is not None:
             signals.features.append(

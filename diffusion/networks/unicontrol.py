@@ -28,7 +28,7 @@ TASKS = (
 
 @dataclass(frozen=True)
 class UniControlConfig(ControlNetConfig):
-    def build(self) -> "UniControl":
+    def build(self) -> "UniControl":  # type: ignore[override]
         return UniControl(self)
 
 

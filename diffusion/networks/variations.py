@@ -6,7 +6,9 @@ from typing import NamedTuple, Self
 
 from torch import Tensor
 
-from diffusion.networks.denoising import Prepared
+from diffusion.networks.denoising import Prepared, widen
+from diffusion.resize import Method, resize
+from diffusion.runtime.kernels.plain import channels_first, channels_last
 
 
 class Call(NamedTuple):
@@ -16,6 +18,15 @@ class Call(NamedTuple):
     timestep: Tensor
     depth: int | None = None
     """How many of the encoder's outputs it will compute, if not all."""
+
+
+class Prompt(NamedTuple):
+    """Attended to beside the text. The results are summed."""
+
+    projected: Tensor
+    """Keys and values, laid out as the text's."""
+    mask: Tensor | None = None
+    """[rows, height, width, 1] at any size: its weight at each place."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,8 @@ class Variation:
         """The variation as it acts on one call."""
         return replace(self, tensors=tensors)
 
-    def prompts(self, name: str) -> list[Tensor]:
-        """Further prompts to attend to, projected as the UNet's prepared tensor of this name."""
+    def prompts(self, name: str) -> list[Prompt]:
+        """Further prompts, beside the UNet's prepared text of this name."""
         return []
 
     def enter(self, number: int, h: Tensor) -> Tensor:
@@ -62,7 +73,7 @@ class Chain(Variation):
 
     links: Sequence[Variation]
 
-    def prompts(self, name: str) -> list[Tensor]:
+    def prompts(self, name: str) -> list[Prompt]:
         return [prompt for link in self.links for prompt in link.prompts(name)]
 
     def enter(self, number: int, h: Tensor) -> Tensor:
@@ -84,3 +95,19 @@ class Chain(Variation):
         for link in self.links:
             h, skip = link.join(h, skip)
         return h, skip
+
+
+def masked(x: Tensor, mask: Tensor) -> Tensor:
+    return x * widen(resized_like(mask, x, "area"), len(x))
+
+
+def resized_like(x: Tensor, other: Tensor, method: Method = "bilinear") -> Tensor:
+    return resized(x, other.shape[1], other.shape[2], method)
+
+
+def resized(x: Tensor, height: int, width: int, method: Method) -> Tensor:
+    """For [rows, height, width, channels]. At the same size it costs nothing."""
+    if x.shape[1:3] == (height, width):
+        return x
+    result = resize(channels_first(x).float(), height, width, method)
+    return channels_last(result).to(x.dtype).contiguous()

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from diffusion.control.residuals import resized_like
 from diffusion.networks.unet import UNet
-from diffusion.networks.variations import Call
+from diffusion.networks.variations import Call, resized_like
 from diffusion.runtime.steps import Program, Step, Tensors
 from diffusion.sampling.guided_step import GuidedStep
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from diffusion.control.residuals import resized, resized_like
-from diffusion.networks.variations import Variation
+from diffusion.networks.variations import Variation, resized, resized_like
 from diffusion.resize import Method
 from diffusion.sampling.addons import Addon
 

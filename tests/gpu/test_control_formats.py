@@ -33,11 +33,11 @@ def patched(model):
     return model, (prompt(1), prompt(2))
 
 
-def prompted(engine, plus, weight):
+def prompted(engine, plus, weight, mask=None):
     adapter = IpAdapter(tiny.recipe(adapters.ip_config(tiny.UNETS[SD1], plus)))
     vision = ClipVision(tiny.recipe(adapters.VISION))
     context = SimpleNamespace(engine=engine)
-    return patched(apply_ip_adapter(context, MODEL, adapter, vision, HINT, weight))
+    return patched(apply_ip_adapter(context, MODEL, adapter, vision, HINT, weight, 0, 1, mask))
 
 
 CASES = {
@@ -46,7 +46,7 @@ CASES = {
     "t2i": lambda _, n: controlled(ADAPTER, strength=n, mode="control_first", mask=MASK),
     "unicontrol": lambda _, n: controlled(UNICONTROL, strength=n),
     "ip_base": lambda engine, n: prompted(engine, False, n),
-    "ip_plus": lambda engine, n: prompted(engine, True, n),
+    "ip_plus": lambda engine, n: prompted(engine, True, n, MASK),
     "freeu": lambda _, n: patched(free_u(MODEL, b2=1 + n, s2=n)),
     "downscale": lambda _, n: controlled(NET, add_downscale(MODEL), strength=n),
     "bislerp": lambda _, n: controlled(

@@ -118,3 +118,5 @@ def test_blocks_that_the_unet_lacks_are_refused():
         add_downscale(model, 12)
     with pytest.raises(ValueError, match="at most 3"):
         reuse_features(model, depth=4)
+    with pytest.raises(ValueError, match="has none"):
+        free_u(tiny.models(widths=(16, 16, 16, 16)).model)

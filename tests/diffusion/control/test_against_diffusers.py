@@ -116,7 +116,7 @@ def original_name(key, is_light):
         ("SDXL", True, adapters.write_pickle),
     ],
 )
-def test_ip_adapter(engine, tmp_path, family, plus, write):
+def test_ip_adapter(engine, tmp_path, monkeypatch, family, plus, write):
     unet, model = unets(tmp_path, family)
     config = adapters.ip_config(model.recipe.config, plus)
     unet._load_ip_adapter_weights(adapters.grouped(tiny.weights(config)), low_cpu_mem_usage=False)
@@ -147,6 +147,22 @@ def test_ip_adapter(engine, tmp_path, family, plus, write):
 
     half = picture_prompt(engine, model, adapter, vision, pictures, 0.3)
     assert_same(our_noise(engine, replace(model, addons=(half, half))), expected)
+
+    top = torch.zeros(1, 128, 64)
+    top[:, :64] = 1
+    prompt = picture_prompt(engine, model, adapter, vision, pictures[:1], 0.6, mask=top)
+    monkeypatch.setattr(  # Its bicubic filter would soften the edge.
+        diffusers.image_processor.IPAdapterMaskProcessor,
+        "downsample",
+        lambda mask, batch, queries, width: (torch.arange(queries) < queries / 2)[:, None].float(),
+    )
+    expected = their_noise(
+        unet,
+        model,
+        added_cond_kwargs={"image_embeds": [torch.stack(seen)[:, :1]]},
+        cross_attention_kwargs={"ip_adapter_masks": [top[None]]},
+    )
+    assert_same(our_noise(engine, with_addon(model, prompt)), expected)
 
 
 def test_pictures_are_prepared_as_transformers_does():
