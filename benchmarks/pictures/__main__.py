@@ -2,6 +2,7 @@ import argparse
 import asyncio
 import itertools
 import math
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from PIL import Image
 
 from benchmarks import pictures
 from benchmarks.pictures.cases import CASES, Case, Files
-from benchmarks.pictures.measuring import Runner, Timings, pictures_a_second, take_turns
+from benchmarks.pictures.measuring import Entrant, pictures_a_second
 from benchmarks.pictures.pipelines import Pipeline
 from benchmarks.pictures.servers import Server, sfumato
 
@@ -22,10 +23,11 @@ def parse_arguments() -> argparse.Namespace:
     add("base", type=Path, help="a folder that holds models/")
     add("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
     add("--comfyui", nargs="*", default=[], metavar="URL", help="servers with the same models")
-    add("--diffusers", nargs="*", choices=CASES, metavar="CASE", help="by default, every case")
+    add("--diffusers", nargs="*", choices=CASES, default=list(CASES), metavar="CASE")
     add("--compiled", nargs="*", choices=CASES, default=[], metavar="CASE")
     add("--rounds", type=int, default=3)
     add("--steps", type=int, help="replaces each case's count")
+    add("--apart", action="store_true", help="load one runtime at a time, by a tiny picture")
     add("--per-step", action="store_true", help="also time longer jobs, to get a step's cost")
     add("--clients", type=int, default=0, help="also measure the first case's throughput")
     add("--sd15", default="synth_sd15.safetensors")
@@ -42,25 +44,46 @@ def psnr(a: Image.Image, b: Image.Image) -> float:
     return 10 * math.log10(255**2 / error) if error else math.inf
 
 
-async def report(name: str, results: dict[Runner, Timings], firsts: dict[Runner, float]) -> None:
-    ours = next(iter(results))
-    assert isinstance(ours, Server)
-    for runner, timings in results.items():
-        step = f"{timings.step_seconds * 1000:.1f}" if timings.longer else ""
-        likeness = ""
-        if isinstance(runner, Server) and runner is not ours:
-            likeness = f"{psnr(await ours.last_picture(), await runner.last_picture()):.1f}"
+async def report(name: str, entrants: list[Entrant]) -> None:
+    ours = entrants[0]
+    assert isinstance(ours.runner, Server)
+    for entrant in entrants:
+        runner, likeness = entrant.runner, ""
+        if isinstance(runner, Server) and entrant is not ours:
+            likeness = f"{psnr(await ours.runner.last_picture(), await runner.last_picture()):.1f}"
+        step = f"{entrant.step_seconds * 1000:.1f}" if entrant.longer else ""
         print(
-            f"| {name} | {runner.name} | {firsts[runner]:.2f} | {timings.seconds:.3f} "
-            f"| {timings.seconds / results[ours].seconds:.2f} | {step} "
-            f"| {timings.peak_bytes / 1e9:.1f} | {likeness} |",
+            f"| {name} | {runner.name} | {entrant.first:.2f} | {entrant.seconds:.3f} "
+            f"| {entrant.seconds / ours.seconds:.2f} | {step} "
+            f"| {entrant.peak_bytes / 1e9:.1f} | {likeness} |",
             flush=True,
         )
 
 
-async def warm_up(runner: Runner, case: Case) -> float:
-    """A short job, which loads the models and prepares for the size."""
-    return await runner.seconds(replace(case, steps=min(case.steps, 2)))
+async def race(
+    entrants: list[Entrant], case: Case, turns: Iterator[int], arguments: argparse.Namespace
+) -> None:
+    first, *rounds = (case.at(next(turns)) for _ in range(1 + arguments.rounds))
+    if arguments.apart:
+        first = replace(first, width=64, height=64, steps=1)
+    for group in [[entrant] for entrant in entrants] if arguments.apart else [entrants]:
+        for entrant in group:
+            await entrant.warm_up(first)
+        for turn, entrant in itertools.product(rounds, group):
+            await entrant.take_turn(turn, arguments.per_step)
+        for entrant in group:
+            if arguments.apart or isinstance(entrant.runner, Pipeline):
+                await entrant.runner.unload()
+
+
+async def throughput(server: Server, case: Case, turns: Iterator[int], clients: int) -> str:
+    for count in range(2, clients + 1):  # Each size of batch is captured when it is first met.
+        await pictures_a_second(server, case, turns, count, 1)
+    one = await pictures_a_second(server, case, turns, 1, 12)
+    many = await pictures_a_second(server, case, turns, clients, 12)
+    return (
+        f"{one:.2f} pictures a second for one client, {many:.2f} for {clients}: {many / one:.2f}x"
+    )
 
 
 async def main(arguments: argparse.Namespace) -> None:
@@ -75,43 +98,31 @@ async def main(arguments: argparse.Namespace) -> None:
     if arguments.steps:
         cases = {name: replace(case, steps=arguments.steps) for name, case in cases.items()}
     turns = itertools.count()
-    async with AsyncExitStack() as stack:
-        # Compiling takes minutes, so all of it happens at once, before anything is timed.
-        compiled = {name: Pipeline(compiled=True) for name in arguments.compiled}
-        waits = await asyncio.gather(*(warm_up(compiled[name], cases[name]) for name in compiled))
-        firsts: dict[Runner, float] = dict(zip(compiled.values(), waits, strict=True))
 
+    # Compiling takes minutes, so all of it happens at once, before anything is timed.
+    compiled = {name: Entrant(Pipeline(compiled=True)) for name in arguments.compiled}
+    await asyncio.gather(*(compiled[name].warm_up(cases[name]) for name in compiled))
+
+    async with AsyncExitStack() as stack:
         ours, start_up = await stack.enter_async_context(sfumato(arguments.base, files))
         servers = [ours, *(Server(f"ComfyUI {url}", url, files) for url in arguments.comfyui)]
         for server in servers:
             stack.push_async_callback(server.close)
             await server.start()
         print(f"Sfumato answered {start_up:.2f} s after it was started.\n")
-        print("| Case | Runtime | First, 2 steps (s) | Then (s) | Ratio | Step (ms) | GB | dB |")
+        print("| Case | Runtime | First (s) | Then (s) | Ratio | Step (ms) | Peak (GB) | dB |")
         print("|---|---|--:|--:|--:|--:|--:|--:|")
-
         for name, case in cases.items():
-            eager = arguments.diffusers is None or name in arguments.diffusers
-            pipelines = [Pipeline(compiled=False)] if eager and Pipeline.supports(case) else []
-            for runner in (*servers, *pipelines):
-                firsts[runner] = await warm_up(runner, case.at(next(turns)))
-            pipelines += [compiled[name]] if name in compiled else []
-            results = await take_turns(
-                [*servers, *pipelines], case, turns, arguments.rounds, arguments.per_step
-            )
-            await report(name, results, firsts)
-            for pipeline in pipelines:
-                await pipeline.close()
-
-        if clients := arguments.clients:
+            entrants = [Entrant(server) for server in servers]
+            if name in arguments.diffusers and Pipeline.supports(case):
+                entrants.append(Entrant(Pipeline(compiled=False)))
+            if name in compiled:
+                entrants.append(compiled[name])
+            await race(entrants, case, turns, arguments)
+            await report(name, entrants)
+        if arguments.clients:
             name, case = next(iter(cases.items()))
-            await pictures_a_second(ours, case, turns, clients, 4)  # Captures each batch size.
-            one = await pictures_a_second(ours, case, turns, 1, 12)
-            many = await pictures_a_second(ours, case, turns, clients, 8)
-            print(
-                f"\n{name}: {one:.2f} pictures a second for one client, "
-                f"{many:.2f} for {clients} ({many / one:.2f} times)."
-            )
+            print(f"\n{name}: {await throughput(ours, case, turns, arguments.clients)}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import asyncio
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import psutil
@@ -12,12 +12,15 @@ from benchmarks.pictures.cases import Case
 from benchmarks.pictures.pipelines import Pipeline
 from benchmarks.pictures.servers import Server
 
-Runner = Server | Pipeline
 EXTRA_STEPS = 40
 
 
 @dataclass
-class Timings:
+class Entrant:
+    """One runtime's figures on one case."""
+
+    runner: Server | Pipeline
+    first: float | None = None
     usual: list[float] = field(default_factory=list)
     longer: list[float] = field(default_factory=list)
     peak_bytes: int = 0
@@ -31,28 +34,27 @@ class Timings:
         """What a step adds to a whole request, so the sampler and its reports are counted too."""
         return (statistics.median(self.longer) - self.seconds) / EXTRA_STEPS
 
+    async def warm_up(self, case: Case) -> None:
+        if self.first is None:
+            self.first = await self._timed(case)
 
-async def take_turns(
-    runners: Sequence[Runner], case: Case, turns: Iterator[int], rounds: int, per_step: bool
-) -> dict[Runner, Timings]:
-    results = {runner: Timings() for runner in runners}
-    for _ in range(rounds):
-        usual = case.at(next(turns))
-        for runner, timings in results.items():
-            if per_step:
-                longer = replace(case, steps=case.steps + EXTRA_STEPS, turn=usual.turn + 10_000)
-                timings.longer.append(await runner.seconds(longer))
-            watcher = asyncio.create_task(_watch_memory(await runner.process_id(), timings))
-            timings.usual.append(await runner.seconds(usual))
+    async def take_turn(self, case: Case, per_step: bool) -> None:
+        if per_step:
+            longer = replace(case, steps=case.steps + EXTRA_STEPS, turn=case.turn + 10_001)
+            self.longer.append(await self._timed(longer))
+        self.usual.append(await self._timed(case))
+
+    async def _timed(self, case: Case) -> float:
+        watcher = asyncio.create_task(self._watch_memory(await self.runner.process_id()))
+        try:
+            return await self.runner.seconds(case)
+        finally:
             watcher.cancel()
-    return results
 
-
-async def _watch_memory(process_id: int | None, timings: Timings) -> None:
-    while process_id:
-        resident = psutil.Process(process_id).memory_info().rss
-        timings.peak_bytes = max(timings.peak_bytes, resident)
-        await asyncio.sleep(0.05)
+    async def _watch_memory(self, process_id: int | None) -> None:
+        while process_id:
+            self.peak_bytes = max(self.peak_bytes, psutil.Process(process_id).memory_info().rss)
+            await asyncio.sleep(0.05)
 
 
 async def pictures_a_second(

@@ -51,7 +51,7 @@ class Pipeline:
     async def seconds(self, case: Case) -> float:
         return await asyncio.wrap_future(self._process.submit(_seconds, case, self._compiled))
 
-    async def close(self) -> None:
+    async def unload(self) -> None:
         self._process.shutdown()
 
 

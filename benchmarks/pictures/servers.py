@@ -72,6 +72,10 @@ class Server:
         reply = await self._http.get("/view", params=self._saved)
         return Image.open(io.BytesIO(await reply.read())).convert("RGB")
 
+    async def unload(self) -> None:
+        await self._http.post("/free", json={"unload_models": True, "free_memory": True})
+        await asyncio.sleep(3)  # ComfyUI answers first and unloads afterwards.
+
     async def answers(self) -> bool:
         try:
             return (await self._http.get("/system_stats")).ok
@@ -89,7 +93,7 @@ async def sfumato(base: Path, files: Files) -> AsyncIterator[tuple[Server, float
         command = ["-m", "sfumato", "serve", "--port", str(port), "--base-directory", scratch]
         server = Server("Sfumato", f"http://127.0.0.1:{port}", files)
         start = time.perf_counter()
-        with subprocess.Popen([sys.executable, *command]) as process:
+        with subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as process:
             try:
                 while not await server.answers():
                     if process.poll() is not None:
