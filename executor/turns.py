@@ -3,8 +3,11 @@
 import threading
 from collections.abc import Hashable
 
-from executor.events import Event, Finished, Observer, Preview, Progress, Queued, Started
+from executor.events import Event, Finished, Observer, Preview, Progress, Started
 from executor.jobs import Job
+
+MAX_HELD = 500
+"""With more jobs behind it, a slow one loses its turn."""
 
 
 class InTurn(Observer):
@@ -29,7 +32,7 @@ class InTurn(Observer):
             if isinstance(event, Started) and job.client is not None:
                 self._lines.setdefault(job.client, {}).setdefault(job, [])
             line = self._lines.get(job.client, {})
-            if job not in line or isinstance(event, Queued):
+            if job not in line:
                 self._observer.notify(job, event)
                 return
             held = line[job]
@@ -46,6 +49,6 @@ class InTurn(Observer):
             held, line[job] = line[job], []
             for event in held:
                 self._observer.notify(job, event)
-            if not (held and isinstance(held[-1], Finished)):
+            if not (held and isinstance(held[-1], Finished)) and len(line) <= MAX_HELD:
                 return
             del line[job]

@@ -1,6 +1,7 @@
 """How names in workflows and requests reach files, without ever leaving their folder."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
 
@@ -68,6 +69,7 @@ def relative_name(name: str) -> str:
     return "/".join(path.parts)
 
 
+@lru_cache(maxsize=256)
 def split_prefix(prefix: str) -> tuple[str, str]:
     """The subfolder and the start of the name that a prefix for saved files gives."""
     # The ending stands for the number, and keeps a last part that is empty.

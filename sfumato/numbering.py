@@ -21,7 +21,8 @@ class Numbering:
         self._lock = threading.Lock()
 
     def write(self, folder: Path, stem: str, suffix: str, data: Content) -> str:
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
         while True:
             name = f"{stem}_{self._next(folder, stem):05}_{suffix}"
             try:

@@ -153,5 +153,20 @@ class Recorder(Observer):
         return [event for _, event in self.heard if isinstance(event, kind)]
 
 
+class Watcher(Recorder):
+    def __init__(self):
+        super().__init__()
+        self.changed = threading.Condition()
+
+    def notify(self, job, event):
+        with self.changed:
+            super().notify(job, event)
+            self.changed.notify_all()
+
+    def await_count(self, kind, count):
+        with self.changed:
+            assert self.changed.wait_for(lambda: len(self.events(kind)) >= count, PATIENCE)
+
+
 def run(worker, flow, observer=None, targets=None):
     return worker.run(Job(flow, targets), observer or Observer(), threading.Event())

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import socket
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -30,17 +32,17 @@ class Client:
         self.wants_previews = False
         self.wants_timings = False
         self._drop = drop
-        self._backlog: deque[str | _Slot] = deque()
+        self._backlog: deque[str | bytes | _Slot] = deque()
         self._backlog_bytes = 0
         self._latest_preview = _Slot(None)
         self._has_mail = asyncio.Event()
 
-    def send(self, text: str) -> None:
+    def send(self, message: str | bytes) -> None:
         if self._backlog_bytes > MAX_BACKLOG_BYTES:
             self._drop()
             return
-        self._backlog_bytes += len(text)
-        self._backlog.append(text)
+        self._backlog_bytes += len(message)
+        self._backlog.append(message)
         self._has_mail.set()
 
     def send_preview(self, encode: Callable[[], bytes]) -> None:
@@ -53,16 +55,31 @@ class Client:
         self._has_mail.set()
 
     async def deliver(self) -> None:
-        with suppress(ConnectionError):
+        with suppress(OSError):
             while await self._has_mail.wait():
-                while self._backlog:
-                    await self._write(self._backlog.popleft())
+                with self._corked():
+                    while self._backlog:
+                        await self._write(self._backlog.popleft())
                 self._has_mail.clear()
 
-    async def _write(self, item: str | _Slot) -> None:
+    @contextmanager
+    def _corked(self) -> Iterator[None]:
+        """On Linux, a burst of messages leaves as one packet and wakes the client once."""
+        connection = self.socket.get_extra_info("socket")
+        if not (sys.platform == "linux" and connection and len(self._backlog) > 2):
+            yield
+            return
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        yield
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+
+    async def _write(self, item: str | bytes | _Slot) -> None:
         if isinstance(item, str):
             self._backlog_bytes -= len(item)
             await self.socket.send_str(item)
+        elif isinstance(item, bytes):
+            self._backlog_bytes -= len(item)
+            await self.socket.send_bytes(item)
         elif encode := item.encode:
             item.encode = None
             try:

@@ -22,10 +22,7 @@ class Share(NamedTuple):
 
 @contextmanager
 def private_start() -> Iterator[None]:
-    """Ray started within this listens on loopback only, needs a token, and calls nobody.
-
-    Enter it before importing Ray, which reads these variables once.
-    """
+    """Ray started within this listens on loopback only, needs a token, and calls nobody."""
     os.environ.update(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system, this means loopback.
         RAY_USAGE_STATS_ENABLED="0",
@@ -33,9 +30,13 @@ def private_start() -> Iterator[None]:
         RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",  # Or Ray would copy the working directory.
     )
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    # With the dashboard and statistics off, this process still asks clouds' metadata addresses
-    # where it is running. It has no other work then, and Ray has no switch for it.
-    with patch("ray._private.node.Node.start_api_server"):
+    with (
+        # The first variable again, in case a plugin has imported Ray already.
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # With the dashboard and statistics off, their process still asks clouds' metadata
+        # addresses where it is running. It has no other work then, and Ray has no switch for it.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
         yield
 
 

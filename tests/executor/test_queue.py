@@ -1,5 +1,4 @@
 import itertools
-import threading
 
 import pytest
 
@@ -7,22 +6,7 @@ from executor.events import Finished, NodeStarted, Queued, Started
 from executor.jobs import Job
 from executor.queue import JobQueue, QueueFullError
 from executor.worker import LocalWorker
-from tests.toys import PATIENCE, Recorder, workflow
-
-
-class Watcher(Recorder):
-    def __init__(self):
-        super().__init__()
-        self.changed = threading.Condition()
-
-    def notify(self, job, event):
-        with self.changed:
-            super().notify(job, event)
-            self.changed.notify_all()
-
-    def await_count(self, kind, count):
-        with self.changed:
-            assert self.changed.wait_for(lambda: len(self.events(kind)) >= count, PATIENCE)
+from tests.toys import Watcher, workflow
 
 
 @pytest.fixture

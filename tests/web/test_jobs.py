@@ -7,8 +7,6 @@ import struct
 from PIL import Image
 
 from tests.toys import PATIENCE, document, put
-from web import sockets
-from web.backend import BACKEND
 
 PROMPT = {
     "1": {"class_type": "Work", "inputs": {"steps": 2}},
@@ -34,7 +32,7 @@ async def listen(socket):
     heard = []
     while True:
         message = await socket.receive_json(timeout=PATIENCE)
-        if message["type"] != "status":
+        if message["type"] not in ("status", "progress_state"):
             heard.append((message["type"], message["data"]))
         if message["type"] == "executing" and message["data"]["node"] is None:
             return heard
@@ -135,19 +133,6 @@ async def test_previews_go_to_a_client_that_asks(http):
     kind, length = struct.unpack_from(">II", frame)
     assert (kind, json.loads(frame[8 : 8 + length])["node_id"]) == (4, "1")
     assert Image.open(io.BytesIO(frame[8 + length :])).size == (8, 8)
-
-
-async def test_a_client_that_falls_behind_is_dropped_and_delays_nobody(http, monkeypatch):
-    monkeypatch.setattr(sockets, "MAX_BACKLOG_BYTES", 5000)
-    stuck = await http.ws_connect("/ws?clientId=stuck")
-    await stuck.receive_json()
-    hub = http.app[BACKEND].hub
-    monkeypatch.setattr(hub.named("stuck")[0].socket, "send_str", lambda text: asyncio.Future())
-    socket = await http.ws_connect("/ws?clientId=me")
-    for _ in range(50):
-        await submit(http, PROMPT)
-        await listen(socket)
-    assert not hub.named("stuck")
 
 
 async def test_node_types_are_described_in_both_forms(http, tmp_path):

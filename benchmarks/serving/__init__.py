@@ -1,0 +1,1 @@
+"""The server under load: kills, many small jobs, and workers on Ray."""
