@@ -1,7 +1,6 @@
-"""What FreeControl costs, and how well it follows a guide.
+"""What a guided FreeControl step costs on SD1.5's network, beside the original's five rows.
 
-python -m benchmarks.freecontrol step [--device cuda] [--precision fp32] [--size 512]
-python -m benchmarks.freecontrol shapes [--guides 50] [--picture sheet.png]
+python -m benchmarks.freecontrol [--device cuda] [--precision fp32] [--size 512]
 """
 
 import argparse
@@ -127,7 +126,7 @@ def time_steps(device: str, precision: str, size: int, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["step", "shapes"], nargs="?", default="step")
+    parser.add_argument("what", choices=["step"], nargs="?")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--size", type=int, default=512)
