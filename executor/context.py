@@ -9,9 +9,10 @@ from functools import cached_property
 from PIL.Image import Image
 
 from executor.environment import Environment
-from executor.events import Event, Observer, Preview, Progress, Warned
+from executor.events import Event, Observer, Preview, Progress, Sent, Warned
 from executor.jobs import Job
 from graph import Cancelled, SavedFile
+from graph.provenance import model_hashes
 from graph.reading import PNG_KEY
 from graph.workflow import to_document
 
@@ -32,10 +33,12 @@ class Channel:
 
     @cached_property
     def metadata(self) -> Mapping[str, str]:
+        registry, folders = self.environment.registry, self.environment.folders
         documents = {
             **self.job.metadata,
             PNG_KEY: to_document(self.job.workflow),
             "sfumato_conditions": self.environment.conditions,
+            "sfumato_models": model_hashes(self.job.workflow, registry, folders),
         }
         return {key: json.dumps(document) for key, document in documents.items()}
 
@@ -67,6 +70,9 @@ class NodeContext:
     def preview(self, render: Callable[[], Image]) -> None:
         if self.wants_previews:
             self._channel.emit(Preview(self.node_id, render))
+
+    def send(self, png: bytes) -> None:
+        self._channel.emit(Sent(self.node_id, png))
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -1,5 +1,5 @@
 """What a job tells its observer, in this order: `Queued`, `Started`, `Reused`, then for each node
-`NodeStarted`, any `Progress`, `Preview` and `Warned`, and `NodeFinished`, and at last `Finished`.
+`NodeStarted`, any `Progress`, `Preview`, `Sent` and `Warned`, and `NodeFinished`; then `Finished`.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,6 +43,12 @@ class Progress(Event):
 class Preview(Event):
     node: str
     render: Callable[[], Image]
+
+
+@dataclass(slots=True)
+class Sent(Event):
+    node: str
+    png: bytes
 
 
 @dataclass(slots=True)

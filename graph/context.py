@@ -41,6 +41,9 @@ class Context(Protocol):
         `render` is called later on another thread, or never, so what it reads must not change.
         """
 
+    def send(self, png: bytes) -> None:
+        """Give a finished picture to the job's client, if it is listening. None is skipped."""
+
     def warn(self, message: str) -> None:
         """Tell the user something. A cached result repeats its warnings."""
 

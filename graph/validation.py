@@ -138,7 +138,8 @@ class _Validator:
             try:
                 definition = definition.adapt(node_id, types)
             except ValueError as error:
-                return self.report("refused", str(error), node_id)
+                self.report("refused", str(error), node_id)
+                return
         for name in node.inputs:
             if name not in definition.inputs:
                 message = f"There is no such input.{suggest(name, definition.inputs)}"

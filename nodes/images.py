@@ -2,12 +2,14 @@
 
 import json
 import time
+import uuid
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import torch
 
-from graph import Context, Facts, File, Range, Widget, node
+from graph import Context, Facts, File, Range, SavedFile, Widget, node
 from graph.folders import split_prefix
 
 from .picture_files import encode_png, read_picture
@@ -63,13 +65,26 @@ def save_image(
     ] = "Sfumato",
 ) -> None:
     """Save each picture in the output folder, as a PNG that carries its workflow."""
-    _save(context, images, "output", filename_prefix)
+    context.show("images", write_pictures(context, images, "output", filename_prefix))
 
 
 @node("PreviewImage", output=True)
 def preview_image(context: Context, images: Image) -> None:
     """Show pictures, keeping them only in the temporary folder."""
-    _save(context, images, "temp", "preview")
+    context.show("images", write_pictures(context, images, "temp", "preview"))
+
+
+@node("MaskPreview", output=True)
+def preview_mask(context: Context, mask: Mask) -> None:
+    """Show masks as grey pictures."""
+    preview_image(context, mask.reshape(-1, *mask.shape[-2:], 1))
+
+
+@node("SaveImageWebsocket", output=True, fingerprint=lambda: uuid.uuid4())
+def send_image(context: Context, images: Image) -> None:
+    """Send each picture to the job's client as a PNG, and write no file. It is never cached."""
+    for png in _encoded(context, images, {}):
+        context.send(png)
 
 
 @node("EmptyImage")
@@ -90,21 +105,31 @@ def image_invert(image: Image) -> Image:
     return 1 - image
 
 
-def _save(context: Context, images: Image, kind: str, prefix: str) -> None:
+def fill_prefix(prefix: str, **fields: object) -> str:
+    """Fill in `%year%` to `%second%`, and the given fields."""
+    now = time.localtime()
+    clock = {name: time.strftime(code, now) for name, code in _CLOCK.items()}
+    for field, value in {**clock, **fields}.items():
+        prefix = prefix.replace(f"%{field}%", str(value))
+    return prefix
+
+
+def write_pictures(context: Context, images: Image, kind: str, prefix: str) -> list[SavedFile]:
+    files = []
+    for index, png in enumerate(_encoded(context, images, context.metadata)):
+        name = fill_prefix(prefix, height=images.shape[1], width=images.shape[2], batch_num=index)
+        files.append(context.folders.save(kind, name, ".png", png))
+    return files
+
+
+def _encoded(context: Context, images: Image, text: Mapping[str, str]) -> Iterator[bytes]:
     if images.ndim != 4 or images.shape[3] not in (1, 3, 4) or not images.numel():
         raise ValueError(
             f"Expected pictures as [batch, height, width, 1, 3 or 4], not {list(images.shape)}."
         )
     if images.sum().isnan():
         raise ValueError("The picture holds NaN, so it was not saved. Check the nodes before.")
-    now = time.localtime()
-    fields: dict[str, object] = {name: time.strftime(code, now) for name, code in _CLOCK.items()}
-    fields.update(height=images.shape[1], width=images.shape[2])
     for index, picture in enumerate(images):
         context.check_cancelled()
-        name = prefix
-        for field, value in {**fields, "batch_num": index}.items():
-            name = name.replace(f"%{field}%", str(value))
         batch = json.dumps({"index": index, "size": len(images)})
-        png = encode_png(picture, {**context.metadata, "sfumato_batch": batch})
-        context.show("images", [context.folders.save(kind, name, ".png", png)])
+        yield encode_png(picture, {**text, "sfumato_batch": batch})

@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,12 +46,17 @@ def read_picture(path: Path, warn: Callable[[str], None]) -> tuple[Tensor, Tenso
     return colours, torch.from_numpy(np.stack([opaque if a is None else a for _, a in frames]))
 
 
+def to_levels(picture: Tensor) -> NDArray[np.uint8]:
+    """Truncated and not rounded, as in ComfyUI."""
+    return picture.detach().float().mul(255).clamp_(0, 255).to(torch.uint8).cpu().numpy()
+
+
 def encode_png(picture: Tensor, text: Mapping[str, str]) -> bytes:
-    """One [height, width, channels] picture. Levels are truncated, not rounded, as in ComfyUI."""
+    """One [height, width, channels] picture."""
     # OpenCV's default encoder is over twice as fast as Pillow at level 1, and no larger.
     import cv2
 
-    levels = picture.detach().float().mul(255).clamp_(0, 255).to(torch.uint8).cpu().numpy()
+    levels: NDArray[Any] = to_levels(picture)
     if levels.shape[2] > 1:
         order = cv2.COLOR_RGB2BGR if levels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
         levels = cv2.cvtColor(levels, order)

@@ -18,6 +18,7 @@ BUNDLED = Path(__file__).parent / "examples"
 
 MODEL_SUFFIXES = (".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pt2", ".pth", ".bin", ".pkl")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".avif")
+TEXT_SUFFIXES = {"configs": (".yaml", ".yml"), "workflows": (".json",)}
 
 _TAGGED = re.compile(rf"(.*) \[({'|'.join(MEDIA_KINDS)})\]")
 
@@ -34,6 +35,7 @@ class DiskFolders:
             "output": [absolute(settings.output_directory or self.base / "output")],
             "temp": [self.own / "temp"],
             "custom_nodes": [self.base / "custom_nodes"],
+            "workflows": [self.base / "user" / "default" / "workflows"],
             **{kind: standard_paths(self.base, kind) for kind in MODEL_KINDS},
         }
         beside = self.base / "extra_model_paths.yaml"
@@ -52,7 +54,7 @@ class DiskFolders:
                 self.directory(kind).mkdir(parents=True, exist_ok=True)
 
     def kinds(self) -> list[str]:
-        return sorted(self._paths.keys() - {*MEDIA_KINDS, "custom_nodes"})
+        return sorted(self._paths.keys() - {*MEDIA_KINDS, "custom_nodes", "workflows"})
 
     def paths(self, kind: str) -> list[Path]:
         """The user's folders of a kind, in the order that they are searched."""
@@ -64,6 +66,7 @@ class DiskFolders:
     def names(self, kind: str) -> list[str]:
         if kind not in self._listings:
             suffixes = PICTURE_SUFFIXES if kind in MEDIA_KINDS else MODEL_SUFFIXES
+            suffixes = TEXT_SUFFIXES.get(kind, suffixes)
             self._listings[kind] = [Listing(folder, suffixes) for folder in self._searched(kind)]
         return sorted({name for listing in self._listings[kind] for name in listing.names()})
 

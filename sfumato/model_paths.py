@@ -11,6 +11,7 @@ MODEL_KINDS = (
     "annotators",
     "checkpoints",
     "clip_vision",
+    "configs",
     "controlnet",
     "diffusion_models",
     "embeddings",

@@ -23,6 +23,7 @@ class RecordingContext:
         self.cancelled = False
         self.steps: list[tuple[int, int]] = []
         self.previews: list[Image] = []
+        self.sent: list[bytes] = []
         self.warnings: list[str] = []
         self.shown: dict[str, list[object]] = {}
 
@@ -37,6 +38,9 @@ class RecordingContext:
     def preview(self, render: Callable[[], Image]) -> None:
         if self.wants_previews:
             self.previews.append(render())
+
+    def send(self, png: bytes) -> None:
+        self.sent.append(png)
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

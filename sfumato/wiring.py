@@ -1,12 +1,12 @@
 """Joins the nodes, the folders and the engine into what a worker needs."""
 
 import os
+from functools import cache
 from typing import TYPE_CHECKING
 
 import psutil
 
 from executor.environment import Device, Environment
-from graph import Registry
 from nodes import built_in_nodes
 from sfumato import __version__
 from sfumato.folders import DiskFolders
@@ -14,11 +14,17 @@ from sfumato.settings import Settings
 
 if TYPE_CHECKING:
     from diffusion.runtime.engine import Engine
+    from nodes.plugins.registry import PluginRegistry
 
 
-def load_registry(settings: Settings) -> Registry:
-    """Every node on offer. This imports torch."""
-    return built_in_nodes()
+def load_registry(settings: Settings) -> "PluginRegistry":
+    """Every node on offer. This imports torch, and no plugin until one is needed."""
+    from diffusion.runtime.hardware import Hardware
+    from nodes.plugins.classic.host import Host
+    from nodes.plugins.registry import PluginRegistry
+
+    host = Host(DiskFolders(settings), cache(lambda: Hardware.choose(settings.device).device))
+    return PluginRegistry(built_in_nodes(), host)
 
 
 def build_environment(settings: Settings, memory_share: float = 1) -> Environment:

@@ -14,9 +14,9 @@ from executor.upkeep import Upkeep
 from executor.worker import Worker
 from graph.folders import FileNameError
 from graph.problems import Problem, WorkflowError
-from web import files, jobs, monitoring, workflows
+from web import files, jobs, monitoring, openapi, plugins, workflows
 from web.backend import BACKEND, Backend, numbers_after
-from web.comfy import catalogue, prompts
+from web.comfy import catalogue, extras, prompts
 from web.comfy import socket as comfy_socket
 from web.comfy.errors import refusal
 from web.comfy.events import Broadcaster
@@ -28,9 +28,12 @@ from web.sockets import Hub
 ROUTE_TABLES = (
     catalogue.routes,
     comfy_socket.routes,
+    extras.routes,
     files.routes,
     jobs.routes,
     monitoring.routes,
+    openapi.routes,
+    plugins.routes,
     prompts.routes,
     workflows.routes,
 )
@@ -50,6 +53,7 @@ def create_app(
     history: History | None = None,
     max_waiting: int = MAX_WAITING,
     grace: float = 0,
+    previews: bool = False,
 ) -> web.Application:
     """At shutdown, running jobs have `grace` seconds to end, and their clients still hear."""
     guards = [same_site_only(allowed_hosts), *([token_only(token)] if token else [])]
@@ -62,7 +66,7 @@ def create_app(
 
     async def run_queue(app: web.Application) -> AsyncIterator[None]:
         hub = Hub()
-        queue = JobQueue(worker, Broadcaster(hub), history, max_waiting)
+        queue = JobQueue(worker, Broadcaster(hub, previews), history, max_waiting)
         app[BACKEND] = Backend(environment, queue, hub, numbers_after(queue))
         upkeep = Upkeep(queue.history, environment.folders)
         upkeep.start()
@@ -76,6 +80,7 @@ def create_app(
         await asyncio.to_thread(queue.close, grace)
 
     app.cleanup_ctx.append(run_queue)
+    app.on_startup.append(plugins.start_loading)
     app.on_shutdown.extend([stop_jobs, _close_sockets])
     app.on_response_prepare.append(add_safe_headers)
     return app

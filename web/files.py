@@ -3,16 +3,19 @@
 import asyncio
 import io
 import itertools
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 from PIL import Image, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
 from graph.files import write_whole
 from graph.folders import MEDIA_KINDS, FileNameError, MissingFileError, relative_name
 from graph.problems import malformed
 from web.backend import BACKEND
-from web.requests import field
+from web.requests import field, parse_object
 
 PICTURE_TYPES = {
     ".png": "image/png",
@@ -31,14 +34,7 @@ routes = web.RouteTableDef()
 @routes.get("/view")
 async def view(request: web.Request) -> web.StreamResponse:
     query = request.query
-    name = _joined(query.get("subfolder", ""), query.get("filename", ""))
-    kind = _kind(query.get("type") or "output")
-    # A tag, as in "a.png [temp]", says which folder is meant.
-    kind = "input" if name.endswith(tuple(f" [{tag}]" for tag in MEDIA_KINDS)) else kind
-    try:
-        path = request.app[BACKEND].environment.folders.find(kind, name)
-    except MissingFileError:
-        raise web.HTTPNotFound(text="There is no such file.") from None
+    path = _find(request, query)
     headers = {"Content-Security-Policy": "sandbox", "Cache-Control": "no-cache"}
     if "preview" in query or query.get("channel") in ("rgb", "a"):
         arguments = path, query.get("preview"), query.get("channel")
@@ -51,7 +47,24 @@ async def view(request: web.Request) -> web.StreamResponse:
 
 
 @routes.post("/upload/image")
-async def upload(request: web.Request) -> web.Response:
+async def upload_image(request: web.Request) -> web.Response:
+    return await _upload(request, lambda form, data: data)
+
+
+@routes.post("/upload/mask")
+async def upload_mask(request: web.Request) -> web.Response:
+    """Stores a copy of the picture at `original_ref`, with the upload's alpha."""
+
+    def masked(form: Mapping[str, Any], data: bytes) -> bytes:
+        original = parse_object((field(form, "original_ref", str) or "").encode())
+        return _with_alpha(_find(request, original), data)
+
+    return await _upload(request, masked)
+
+
+async def _upload(
+    request: web.Request, content: Callable[[Mapping[str, Any], bytes], bytes]
+) -> web.Response:
     try:
         form = await request.post()
     except (ValueError, LookupError, AssertionError, RuntimeError):
@@ -63,7 +76,9 @@ async def upload(request: web.Request) -> web.Response:
     path = request.app[BACKEND].environment.folders.directory(kind) / name
     overwrite = form.get("overwrite") in ("true", "1")
     try:
-        path = await asyncio.to_thread(lambda: _store(path, file.file.read(), overwrite))
+        path = await asyncio.to_thread(
+            lambda: _store(path, content(form, file.file.read()), overwrite)
+        )
     except (IsADirectoryError, NotADirectoryError, FileExistsError):
         raise FileNameError(f"{name!r} clashes with a file or folder. Use another name.") from None
     except OSError as error:
@@ -72,6 +87,17 @@ async def upload(request: web.Request) -> web.Response:
         file.file.close()
     subfolder = name.rpartition("/")[0]
     return web.json_response({"name": path.name, "subfolder": subfolder, "type": kind})
+
+
+def _find(request: web.Request, fields: Mapping[str, Any]) -> Path:
+    name = _joined(field(fields, "subfolder", str) or "", field(fields, "filename", str) or "")
+    kind = _kind(field(fields, "type", str) or "output")
+    # A tag, as in "a.png [temp]", says which folder is meant.
+    kind = "input" if name.endswith(tuple(f" [{tag}]" for tag in MEDIA_KINDS)) else kind
+    try:
+        return request.app[BACKEND].environment.folders.find(kind, name)
+    except MissingFileError:
+        raise web.HTTPNotFound(text="There is no such file.") from None
 
 
 def _kind(kind: str) -> str:
@@ -101,14 +127,32 @@ def _store(path: Path, data: bytes, overwrite: bool) -> Path:
     return name
 
 
+def _upright(source: Path | io.BytesIO) -> Image.Image:
+    with Image.open(source, formats=["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]) as file:
+        return ImageOps.exif_transpose(file).convert("RGBA")
+
+
+def _with_alpha(original: Path, mask: bytes) -> bytes:
+    buffer, text = io.BytesIO(), PngInfo()
+    try:
+        picture, alpha = _upright(original), _upright(io.BytesIO(mask)).getchannel("A")
+        picture.putalpha(alpha.resize(picture.size))
+        for key, value in picture.info.items():
+            if isinstance(value, str):
+                text.add_text(str(key), value)
+        picture.save(buffer, "PNG", pnginfo=text, compress_level=1)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise malformed("The mask or its original is not a picture that can be read.") from None
+    return buffer.getvalue()
+
+
 def _converted(path: Path, preview: str | None, channel: str | None) -> tuple[bytes, str]:
     """`preview` is a format and a quality, as in "webp;90"."""
     wanted, _, quality = (preview or "").partition(";")
     file_format = "png" if preview is None else "jpeg" if wanted == "jpeg" else "webp"
     buffer = io.BytesIO()
     try:
-        with Image.open(path, formats=["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF"]) as file:
-            picture = ImageOps.exif_transpose(file).convert("RGBA")
+        picture = _upright(path)
         if channel == "a":
             alpha, picture = picture.getchannel("A"), Image.new("RGBA", picture.size)
             picture.putalpha(alpha)

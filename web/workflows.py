@@ -7,13 +7,14 @@ from typing import Any
 from aiohttp import web
 
 from executor.jobs import Job
+from graph.catalogue import prepared
 from graph.problems import WorkflowError
 from graph.reading import read_bytes
 from graph.schema import describe, workflow_schema
 from graph.validation import validate
 from graph.workflow import to_document
 from web.backend import BACKEND
-from web.requests import work_on
+from web.plugins import work_on_workflow
 
 routes = web.RouteTableDef()
 
@@ -23,7 +24,7 @@ async def nodes(request: web.Request) -> web.Response:
     environment = request.app[BACKEND].environment
 
     def catalogue() -> dict[str, Any]:
-        registry, folders = environment.registry, environment.folders
+        registry, folders = prepared(environment.registry), environment.folders
         return {name: describe(definition, folders) for name, definition in registry.items()}
 
     return web.json_response(await asyncio.to_thread(catalogue))
@@ -31,13 +32,16 @@ async def nodes(request: web.Request) -> web.Response:
 
 @routes.get("/sfumato/schema")
 async def schema(request: web.Request) -> web.Response:
-    return web.json_response(workflow_schema(request.app[BACKEND].environment.registry))
+    registry = request.app[BACKEND].environment.registry
+    return web.json_response(await asyncio.to_thread(lambda: workflow_schema(prepared(registry))))
 
 
 @routes.post("/sfumato/convert")
 async def convert(request: web.Request) -> web.Response:
     registry = request.app[BACKEND].environment.registry
-    workflow = await work_on(request, lambda body: read_bytes(body, registry))
+    workflow = await work_on_workflow(request, lambda body: read_bytes(body, registry))
+    if "notes" in request.query:
+        return web.json_response({"workflow": to_document(workflow), "warnings": workflow.notes})
     return web.json_response(to_document(workflow))
 
 

@@ -32,7 +32,7 @@ _UNSUPPORTED = {
     r"\.time_stack\.|\.temporal_": "a video model",
     r"cond_proj\.weight$": "a model that embeds its guidance scale",
 }
-_UNSUPPORTED_INPUTS = {5: "a depth-to-image model", 7: "an upscaler", 8: "an InstructPix2Pix model"}
+_UNSUPPORTED_INPUTS = {5: "a depth-to-image model", 7: "an upscaler"}
 
 # SD2's two kinds agree in every shape. ComfyUI tells them apart by the spread of this bias.
 _TELLING_BIAS = "output_blocks.11.1.transformer_blocks.0.norm1.bias"
@@ -54,7 +54,7 @@ def find_unet(file: WeightsFile) -> Model | None:
     family = read_family(part, traits)
     config = read_unet_config(part, family, traits)
     channels = config.in_channels
-    if channels not in (config.out_channels, 2 * config.out_channels + 1):
+    if channels not in (config.out_channels, 2 * config.out_channels, 2 * config.out_channels + 1):
         raise unsupported(file, _UNSUPPORTED_INPUTS.get(channels, f"a {channels}-channel model"))
     levels = NoiseLevels(_prediction(part, family), ZERO_SNR_MARKER in file.shapes)
     return Model(Recipe(config, part), family, levels)

@@ -40,6 +40,8 @@ PREDICTION = {"eps": "eps", "v_prediction": "v", "lcm": "lcm", "x0": "x0"}
 ALIASES: Mapping[str, Alias] = {
     **{name: Alias("Annotator", **fields) for name, fields in PREPROCESSORS.items()},
     "CheckpointLoaderSimple": Alias("LoadCheckpoint"),
+    "LoadImageOutput": Alias("LoadImage"),
+    "PrimitiveStringMultiline": Alias("PrimitiveString"),
     "CLIPTextEncode": Alias("CLIPEncode"),
     "ControlNetApplyAdvanced": Alias("ApplyControlNet", absent=CONTROL_OPTIONS),
     "ControlNetApply": Alias(
@@ -53,8 +55,7 @@ ALIASES: Mapping[str, Alias] = {
     "IPAdapterAdvanced": Alias(
         "ApplyIPAdapter",
         widgets=("weight", "weight_type", "combine_embeds", "start_at", "end_at", "embeds_scaling"),
-        note="IPAdapterAdvanced always runs as linear, concat and V only, with no attn_mask or "
-        "image_negative.",
+        note="IPAdapterAdvanced always runs as linear, concat and V only, with no image_negative.",
     ),
     "KSamplerAdvanced": Alias(
         "KSamplerAdvanced", values={"add_noise": SWITCH, "return_with_leftover_noise": SWITCH}
@@ -65,10 +66,10 @@ ALIASES: Mapping[str, Alias] = {
     ),
     "VAEDecode": Alias("VAEDecode", absent=("tile_size",)),
     "VAEEncode": Alias("VAEEncode", absent=("tile_size",)),
-    "VAEDecodeTiled": Alias("VAEDecode"),
-    "VAEEncodeTiled": Alias("VAEEncode"),
+    "VAEDecodeTiled": Alias("VAEDecode", defaults={"tile_size": 512}),
+    "VAEEncodeTiled": Alias("VAEEncode", defaults={"tile_size": 512}),
     "LatentUpscale": Alias("LatentUpscale", absent=("scale_by",), values={"crop": CROP}),
-    "LatentUpscaleBy": Alias("LatentUpscale", fixed=KEEP_SIZE),
+    "LatentUpscaleBy": Alias("LatentUpscale", fixed=KEEP_SIZE, defaults={"scale_by": 1.5}),
     "LatentComposite": Alias(
         "LatentComposite",
         renamed={"samples_to": "destination", "samples_from": "source"},

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sfumato import __version__
-from sfumato.cli import checking, running, serving, training
+from sfumato.cli import checking, models, plugins, running, serving, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serving.serve)
@@ -15,6 +15,8 @@ app.command()(running.run)
 app.command()(checking.check)
 app.command()(checking.convert)
 app.command()(running.demo)
+app.add_typer(models.app, name="models")
+app.add_typer(plugins.app, name="nodes")
 app.add_typer(training.app, name="train")
 
 

@@ -1,6 +1,5 @@
 """`--set` and `--sweep`: from text on the command line to variants of a workflow."""
 
-import csv
 import itertools
 import math
 from collections.abc import Sequence
@@ -8,15 +7,18 @@ from typing import Any
 
 from executor.queue import MAX_WAITING
 from graph import Registry
+from graph.catalogue import prepared
 from graph.ports import ANY
 from graph.reading import parse_json
 from graph.workflow import Workflow
+from nodes.sweeps import split_values
 
 
 def variants(
     workflow: Workflow, registry: Registry, sets: Sequence[str], sweeps: Sequence[str]
-) -> list[tuple[str, Workflow]]:
-    """A label and a workflow for each combination of the swept values; one if there is none."""
+) -> list[tuple[list[str], Workflow]]:
+    """Each combination of the swept values, as text and as a workflow; one if there is none."""
+    prepared(registry, {node.type for node in workflow.nodes.values()})
 
     def value_of(address: str, text: str) -> Any:
         node_id, name = workflow.locate(address)
@@ -26,18 +28,21 @@ def variants(
 
     workflow = workflow.with_inputs({at: value_of(at, text) for at, text in map(_split, sets)})
     axes = [
-        [(address, text) for text in next(csv.reader([texts], skipinitialspace=True)) or [""]]
-        for address, texts in map(_split, sweeps)
+        [(address, text) for text in split_values(texts)] for address, texts in map(_split, sweeps)
     ]
     if (count := math.prod(map(len, axes))) > MAX_WAITING:
         raise ValueError(f"The sweep has {count:,} runs. The limit is {MAX_WAITING:,}.")
     return [
         (
-            " ".join(f"{address}={text}" for address, text in combination),
+            [f"{address}={text}" for address, text in combination],
             workflow.with_inputs({at: value_of(at, text) for at, text in combination}),
         )
         for combination in itertools.product(*axes)
     ]
+
+
+def count_values(sweep: str) -> int:
+    return len(split_values(_split(sweep)[1]))
 
 
 def _split(assignment: str) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """`sfumato run` and `sfumato demo`."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +13,8 @@ from sfumato.cli.options import (
     InputDirectory,
     OutputDirectory,
     Precision,
+    Ray,
+    Workers,
 )
 from sfumato.settings import DEFAULT_BASE, Settings
 
@@ -28,7 +29,7 @@ def run(
     ] = None,
     sweeps: Annotated[
         list[str] | None,
-        typer.Option("--sweep", metavar="NODE.INPUT=A,B,C", help="Run once for each value."),
+        typer.Option("--sweep", metavar="NODE.INPUT=A,B,C", help="Run each, and draw a grid."),
     ] = None,
     alone: Annotated[
         bool, typer.Option("--alone", help="Remake this picture without the rest of its batch.")
@@ -39,10 +40,13 @@ def run(
     extra_model_paths: ExtraModelPaths = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    workers: Workers = None,
+    ray: Ray = None,
 ) -> None:
     """Run a workflow, or the one in a saved picture, and print the files written."""
     folders = base_directory, input_directory, output_directory, extra_model_paths or ()
-    _run(file, Settings(*folders, device, precision), sets or (), sweeps or (), alone)
+    settings = Settings(*folders, device, precision)
+    _run(file, settings, sets or (), sweeps or (), alone, workers, ray)
 
 
 def demo(
@@ -51,30 +55,40 @@ def demo(
     precision: Precision = "auto",
 ) -> None:
     """Run the starter workflow, which needs no download."""
-    _run(DEMO, Settings(base_directory, device=device, precision=precision), (), ())
+    _run(DEMO, Settings(base_directory, device=device, precision=precision))
 
 
 def _run(
-    file: Path, settings: Settings, sets: Sequence[str], sweeps: Sequence[str], alone: bool = False
+    file: Path,
+    settings: Settings,
+    sets: Sequence[str] = (),
+    sweeps: Sequence[str] = (),
+    alone: bool = False,
+    workers: int | None = None,
+    ray: str | None = None,
 ) -> None:
     from executor.jobs import Job
-    from executor.worker import LocalWorker
     from graph.reading import read_file
     from graph.validation import validate
     from sfumato import remaking
-    from sfumato.cli.assignments import variants
+    from sfumato.cli.assignments import count_values, variants
+    from sfumato.cli.grids import save_grids
     from sfumato.cli.terminal import follow
-    from sfumato.wiring import build_environment
+    from sfumato.workers import open_worker
 
-    environment = build_environment(settings)
-    registry, folders = environment.registry, environment.folders
-    original = read_file(file, registry)
-    if alone:
-        original = remaking.alone(original, remaking.batch_index(file))
-    with closing(LocalWorker(environment)) as worker:
-        labels = {}
-        for label, workflow in variants(original, registry, sets, sweeps):
+    with open_worker(settings, workers, ray) as (environment, worker):
+        registry, folders = environment.registry, environment.folders
+        original = read_file(file, registry)
+        if alone:
+            original = remaking.alone(original, remaking.batch_index(file))
+        runs = variants(original, registry, sets, sweeps)
+        for _, workflow in runs:
             validate(workflow, registry, folders).require_valid()
-            labels[Job(workflow)] = label
-        if not follow(worker, folders, labels):
+        jobs = {Job(workflow): " ".join(values) for values, workflow in runs}
+        outcomes = follow(worker, folders, jobs)
+        if len(runs) > 1:
+            labels = ["\n".join(values) for values, _ in runs]
+            for grid in save_grids(outcomes, labels, count_values(sweeps[0]), folders):
+                print(f"{grid}\tgrid")
+        if any(outcome.failure for outcome in outcomes):
             raise typer.Exit(1)

@@ -61,6 +61,10 @@ MaxHistory = Annotated[
 GraceSeconds = Annotated[
     float, Option(envvar="SFUMATO_GRACE_SECONDS", min=0, help="For running jobs, at shutdown.")
 ]
+PreviewMethod = Annotated[
+    Literal["none", "auto", "latent2rgb", "taesd"],
+    Option(envvar="SFUMATO_PREVIEW_METHOD", help="Any but none sends every client step previews."),
+]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     Option(envvar="SFUMATO_LOG_LEVEL", help="info has a line for each job."),
@@ -86,6 +90,7 @@ def serve(
     max_waiting: MaxWaiting = 10_000,
     max_history: MaxHistory = 10_000,
     grace_seconds: GraceSeconds = 5,
+    preview_method: PreviewMethod = "none",
     log_level: LogLevel = "info",
 ) -> None:
     """Serve the editor and the API."""
@@ -121,6 +126,7 @@ def serve(
             history=history,
             max_waiting=max_waiting,
             grace=grace_seconds,
+            previews=preview_method != "none",
         )
         add_editor(app, folders.base, examples=BUNDLED)
         devices = ", ".join(device.name for device in environment.devices())

@@ -10,7 +10,7 @@ from rich.progress import Progress as Bars
 from rich.progress import TaskID
 
 from executor.events import Event, Finished, NodeStarted, Observer, Progress, Started, Warned
-from executor.jobs import Job, Notice
+from executor.jobs import Job, Notice, Outcome
 from executor.queue import JobQueue
 from executor.worker import Worker
 from graph import Folders
@@ -24,8 +24,8 @@ class _Inbox(Observer):
         self.events.put((job, event))
 
 
-def follow(worker: Worker, folders: Folders, labels: Mapping[Job, str]) -> bool:
-    """Run the jobs, and say whether all succeeded. An interrupt cancels them."""
+def follow(worker: Worker, folders: Folders, labels: Mapping[Job, str]) -> list[Outcome]:
+    """Run the jobs, and give their outcomes in order. An interrupt cancels them."""
     inbox = _Inbox()
     queue = JobQueue(worker, inbox)
     console = Console(stderr=True, soft_wrap=True)
@@ -37,12 +37,12 @@ def follow(worker: Worker, folders: Folders, labels: Mapping[Job, str]) -> bool:
     )
     tasks: dict[Job, TaskID] = {}
     warned: set[Notice] = set()
-    succeeded: list[bool] = []
+    outcomes: dict[Job, Outcome] = {}
     try:
         for job in labels:
             queue.submit(job)
         with bars:
-            while len(succeeded) < len(labels):
+            while len(outcomes) < len(labels):
                 job, event = inbox.events.get()
                 match event:
                     case Started():
@@ -56,7 +56,7 @@ def follow(worker: Worker, folders: Folders, labels: Mapping[Job, str]) -> bool:
                         print(f"Warning: {notice}", file=sys.stderr)
                     case Finished(outcome):
                         bars.remove_task(tasks.pop(job))
-                        succeeded.append(outcome.failure is None)
+                        outcomes[job] = outcome
                         label = f"\t{labels[job]}" if labels[job] else ""
                         for file in outcome.files:
                             print(f"{file.path(folders)}{label}", flush=True)
@@ -64,4 +64,4 @@ def follow(worker: Worker, folders: Folders, labels: Mapping[Job, str]) -> bool:
                             print(f"{outcome.failure}{label}", file=sys.stderr)
     finally:
         queue.close()
-    return all(succeeded)
+    return [outcomes[job] for job in labels]

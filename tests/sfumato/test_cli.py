@@ -38,6 +38,7 @@ def test_a_sweep_prints_a_labelled_file_for_each_value_and_a_picture_runs_again(
     status, out, _ = sfumato("run", "plain.json", *sets)
     files = dict(reversed(line.split("\t")) for line in out.splitlines())
     assert status == 0
+    assert Image.open(files["grid"]).width > 2 * 128
     assert Image.open(files["plain.color=255"]).getpixel((0, 0)) == (0, 0, 255)
     _, out, _ = sfumato("run", files["plain.color=0xFF0000"])
     assert Path(out.strip()).name == "12_00003_.png"

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 import psutil
@@ -11,6 +10,7 @@ from aiohttp import web
 
 from executor.environment import Environment
 from graph import Folders
+from graph.catalogue import prepared
 from graph.comfy.aliases import ALIASES, Alias
 from graph.comfy.api import ComfyClass, comfy_class
 from graph.ports import Input
@@ -28,8 +28,7 @@ routes = web.RouteTableDef()
 async def object_info(request: web.Request) -> web.Response:
     environment = request.app[BACKEND].environment
     name = request.match_info.get("name")
-    names = [name] if name else dict.fromkeys([*environment.registry, *ALIASES])
-    return web.json_response(await asyncio.to_thread(_describe_classes, names, environment))
+    return web.json_response(await asyncio.to_thread(_describe_classes, name, environment))
 
 
 @routes.get("/models")
@@ -79,11 +78,13 @@ async def system_stats(request: web.Request) -> web.Response:
     return web.json_response({"system": system, "devices": devices})
 
 
-def _describe_classes(names: Iterable[str], environment: Environment) -> dict[str, Any]:
+def _describe_classes(only: str | None, environment: Environment) -> dict[str, Any]:
+    registry = prepared(environment.registry, [only] if only and only not in ALIASES else None)
+    names = [only] if only else dict.fromkeys([*registry, *ALIASES])
     return {
         name: _describe_class(name, known, environment.folders)
         for name in names
-        if (known := comfy_class(name, environment.registry))
+        if (known := comfy_class(name, registry))
     }
 
 
@@ -123,7 +124,8 @@ def _describe_input(port: Input, alias: Alias, folders: Folders) -> list[Any]:
         "tooltip": port.help or None,
         "multiline": port.widget == "multiline" or None,
         "control_after_generate": port.widget == "seed" or None,
-        "image_upload": port.folder == "input" or None,
+        "image_upload": port.folder == "input" or port.widget == "upload" or None,
+        "forceInput": port.widget == "socket" or None,
         "lazy": port.lazy or None,
     }
     kind = port.type if choices is None else choices

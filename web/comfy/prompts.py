@@ -12,12 +12,14 @@ from typing import Any
 from aiohttp import web
 
 from executor.jobs import Job
+from graph.comfy.editor import EditorFile, is_editor_file
 from graph.problems import Problem, brief, malformed
 from graph.reading import is_ours, read_document
 from graph.validation import validate
 from web.backend import BACKEND, Backend
 from web.comfy.errors import node_errors, refusal
 from web.comfy.messages import history_entry, queue_item
+from web.plugins import work_on_workflow
 from web.requests import field, ids, parse_object, whole_number, work_on
 
 MAX_ID_LENGTH = 200
@@ -28,7 +30,7 @@ routes = web.RouteTableDef()
 
 @routes.post("/prompt")
 async def submit(request: web.Request) -> web.Response:
-    return await work_on(request, partial(_submit, request.app[BACKEND]))
+    return await work_on_workflow(request, partial(_submit, request.app[BACKEND]))
 
 
 def _submit(backend: Backend, raw: bytes) -> web.Response:
@@ -38,7 +40,12 @@ def _submit(backend: Backend, raw: bytes) -> web.Response:
         problem = Problem("malformed", 'Send the workflow as "prompt".')
         return web.json_response(refusal([problem], kind="no_prompt"), status=400)
     registry, folders = backend.environment.registry, backend.environment.folders
-    workflow = read_document(prompt, registry)
+    drawn = {}
+    if isinstance(prompt, dict) and is_editor_file(prompt):
+        file = EditorFile(prompt, registry)
+        workflow, drawn, prompt = file.workflow, {"workflow": prompt}, file.prompt()
+    else:
+        workflow = read_document(prompt, registry)
     comfy_prompt = {} if is_ours(prompt) else prompt
     plan = validate(workflow, registry, folders, ids(body, "partial_execution_targets"))
     errors = node_errors(plan, comfy_prompt)
@@ -55,7 +62,7 @@ def _submit(backend: Backend, raw: bytes) -> web.Response:
         _identifier(body, "prompt_id") or str(uuid.uuid4()),
         client,
         _priority(body, backend),
-        metadata={**({"prompt": prompt} if comfy_prompt else {}), **_png_info(extra_data)},
+        metadata={**({"prompt": prompt} if comfy_prompt else {}), **drawn, **_png_info(extra_data)},
         request={"prompt": prompt, "extra_data": kept | ({"client_id": client} if client else {})},
     )
     job = backend.queue.submit(job)

@@ -9,6 +9,7 @@ from graph.problems import WorkflowError
 from graph.reading import parse_json
 from web.backend import BACKEND
 from web.comfy.events import send, status
+from web.comfy.extras import FEATURES
 from web.sockets import Client
 
 MAX_MESSAGE_BYTES = 2**16
@@ -49,5 +50,4 @@ def _negotiate(client: Client, text: str) -> None:
         case {"type": "feature_flags", "data": dict(flags)}:
             client.wants_previews = flags.get("supports_preview_metadata") is True
             client.wants_timings = flags.get("sfumato_timing") is True
-            offered = {"supports_preview_metadata": True, "sfumato_timing": True}
-            send([client], "feature_flags", offered)
+            send([client], "feature_flags", FEATURES)

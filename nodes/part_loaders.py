@@ -1,0 +1,52 @@
+"""Loading a model that comes without its other parts, or with a file of settings."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+
+from diffusion.models import Model
+from diffusion.sampling.levels import NoiseLevels
+from diffusion.weights import checkpoints
+from diffusion.weights.checkpoints import Checkpoint
+from diffusion.weights.files import WeightsFile
+from graph import Facts, File, node
+
+from .context import Context
+from .loaders import family_facts, load_checkpoint
+
+
+def _facts(path: Path, *outputs: str) -> dict[str, Facts]:
+    model = checkpoints.load_checkpoint(WeightsFile.at(path)).model
+    return dict.fromkeys(outputs, family_facts(model))
+
+
+@node("UNETLoader", category="loaders", facts=lambda unet_name: _facts(unet_name, "model"))
+def load_unet(context: Context, unet_name: Annotated[Path, File("diffusion_models")]) -> Model:
+    """Load a denoising model alone."""
+    return load_checkpoint(context, unet_name).model
+
+
+@node(
+    "CheckpointLoader",
+    category="loaders",
+    facts=lambda ckpt_name: _facts(ckpt_name, "model", "clip"),
+)
+def load_checkpoint_with_config(
+    config_name: Annotated[Path, File("configs"), "Only its prediction and CLIP layer are read."],
+    ckpt_name: Annotated[Path, File("checkpoints")],
+) -> Checkpoint:
+    """Load a checkpoint with the YAML file that it was published with."""
+    model, clip, vae = checkpoints.load_checkpoint(WeightsFile.at(ckpt_name))
+    try:
+        settings = dict(yaml.safe_load(config_name.read_bytes())["model"]["params"])
+    except (yaml.YAMLError, LookupError, TypeError, ValueError):
+        message = f"{config_name.name} has no `model: params:`. Choose a checkpoint's YAML file."
+        raise ValueError(message) from None
+    if settings.get("parameterization") == "v":
+        model = replace(model, levels=NoiseLevels("v"))
+    match settings:
+        case {"cond_stage_config": {"params": {"layer_idx": int(layer)}}}:
+            clip = replace(clip, last_layer=layer)
+    return Checkpoint(model, clip, vae)

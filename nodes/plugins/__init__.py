@@ -1,0 +1,1 @@
+"""Loading plugins: ours, which are typed functions, and packs written for ComfyUI."""

@@ -1,0 +1,1 @@
+"""Running packs that were written for ComfyUI, unmodified."""

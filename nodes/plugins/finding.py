@@ -1,0 +1,71 @@
+"""Finding plugins and their files, without running any of their code."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+ENTRY_POINT_GROUP = "sfumato.plugins"
+
+_NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    module: str
+    path: Path | None = None
+    """Its file or its package's folder. None if an entry point names it."""
+
+    def locate(self) -> Path:
+        """For an entry point this imports the packages above its module."""
+        if self.path:
+            return self.path
+        if (spec := find_spec(self.module)) is None or spec.origin is None:
+            raise ImportError(f"Its entry point names {self.module}, which is not there.")
+        origin = Path(spec.origin)
+        return origin.parent if spec.submodule_search_locations else origin
+
+
+def in_folders(folders: Iterable[Path]) -> list[Plugin]:
+    """Each `.py` file and each package, but for those whose names end in `.disabled`."""
+    plugins = []
+    for folder in folders:
+        for path in sorted(folder.glob("[!.]*")):
+            is_file = path.suffix == ".py" and not path.name.startswith(("test_", "__"))
+            is_package = os.path.isfile(path / "__init__.py")  # noqa: PTH113 (Path's may raise)
+            if is_file or (is_package and path.suffix != ".disabled"):
+                name = path.stem if is_file else path.name
+                plugins.append(Plugin(name, "sfumato_plugin_" + name.replace(".", "_"), path))
+    return plugins
+
+
+def installed() -> list[Plugin]:
+    entries = metadata.entry_points(group=ENTRY_POINT_GROUP)
+    return [Plugin(entry.name, entry.module) for entry in sorted(entries, key=str)]
+
+
+def source_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = []
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = [name for name in subfolders if name[0] != "." and name not in _NOT_SOURCE]
+        files += [Path(folder, name) for name in names if name.endswith(".py")]
+    return sorted(filter(Path.is_file, files))
+
+
+def lacking_libraries(path: Path) -> Iterator[str]:
+    """What a plugin's `requirements.txt` lists and is not installed."""
+    if not (file := path / "requirements.txt").is_file():
+        return
+    lines = file.read_text(encoding="utf-8-sig", errors="replace")
+    # A line with a marker may not apply here. Any of OpenCV's builds stands in for the others.
+    for name in re.findall(r"^(?!opencv)(\w[\w.-]*) *(?:[\[<>=!~#][^;\n]*)?$", lines, re.MULTILINE):
+        try:
+            metadata.distribution(name)
+        except metadata.PackageNotFoundError:
+            yield name
