@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+NPM := npm --prefix web/editor
+MODULES := web/editor/node_modules/.package-lock.json
 
-.PHONY: demo serve test lint format
+.PHONY: demo serve test lint format editor editor-check
 
 demo: $(READY)
 	$(BIN)/sfumato demo --base-directory .
@@ -22,6 +24,20 @@ lint: $(READY)-dev
 format: $(READY)-dev
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
+
+# Only these two need Node, since the built editor is committed.
+editor: $(MODULES)
+	$(NPM) run format
+	$(NPM) run build
+
+editor-check: $(MODULES)
+	$(NPM) run check
+	$(NPM) test
+	$(NPM) run build -- --outDir build
+	@diff -rq web/editor/build web/page/bundle || (echo "Run 'make editor' and commit." && false)
+
+$(MODULES): web/editor/package-lock.json
+	$(NPM) ci
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,10 +1,12 @@
 """The queue and the history in brief, for the filmstrip."""
 
+import asyncio
 from typing import Any
 
 from aiohttp import web
 
 from executor.jobs import Job, files_in
+from executor.queue import JobQueue
 from executor.records import Record
 from web.backend import BACKEND
 
@@ -16,7 +18,10 @@ routes = web.RouteTableDef()
 @routes.get("/sfumato/runs")
 async def list_runs(request: web.Request) -> web.Response:
     """The next jobs to run and the last to end, the latest first."""
-    queue = request.app[BACKEND].queue
+    return web.json_response(await asyncio.to_thread(_runs, request.app[BACKEND].queue))
+
+
+def _runs(queue: JobQueue) -> list[dict[str, Any]]:
     running, waiting = queue.snapshot()
     records = queue.history.records(-MAX_RUNS)
     # A job that ends between the two looks is in both, and its record wins.
@@ -24,7 +29,7 @@ async def list_runs(request: web.Request) -> web.Response:
     for state, jobs in (("running", running), ("waiting", waiting[:MAX_RUNS])):
         for job in jobs:
             runs.setdefault(job.id, _brief(job, state))
-    return web.json_response([*reversed(runs.values())])
+    return [*reversed(runs.values())]
 
 
 def _brief(job: Job, state: str) -> dict[str, Any]:

@@ -1,0 +1,110 @@
+import pytest
+from playwright.sync_api import expect
+
+
+@pytest.fixture
+def editor(editor, inverting):
+    editor.open(inverting)
+    return editor
+
+
+def inputs(editor, node_id):
+    return editor.workflow()["nodes"][node_id]["inputs"]
+
+
+def test_wrong_links_and_cycles_are_refused_with_the_reason(editor):
+    editor.link("blank.image", "save.filename_prefix")
+    expect(editor.toast).to_have_text("filename_prefix takes STRING, but image gives IMAGE.")
+    editor.add("image invert", 300, 90)
+    editor.link("invert.image", "image_invert.image")
+    editor.link("image_invert.image", "invert.image")
+    expect(editor.toast).to_contain_text("cycle")
+    assert inputs(editor, "invert") == {"image": {"from": "blank.image"}}
+
+
+def test_a_dropped_wire_offers_only_what_fits(editor):
+    editor.drag(editor.port("blank.image", "output"), (300, 90))
+    offers = editor.dialog.get_by_role("option")
+    expect(offers.filter(has_text="Preview Image")).to_have_count(1)
+    expect(offers.filter(has_text="Load Checkpoint")).to_have_count(0)
+
+
+def test_a_wire_is_lifted_off_its_input(editor):
+    editor.drag(editor.port("save.images", "input"), (300, 90))
+    expect(editor.wires).to_have_count(1)
+    expect(editor.dialog).to_have_count(0)
+    editor.press("Control+z")
+    expect(editor.wires).to_have_count(2)
+
+
+def test_numbers_keep_within_their_bounds(editor):
+    editor.enter("blank", "width", 10**9)
+    editor.enter("blank", "height", "wide")
+    editor.field("blank", "batch size").press("ArrowUp")
+    assert inputs(editor, "blank") == {"width": 16384, "height": 32, "batch_size": 2}
+
+
+def test_typing_in_the_middle_of_a_text(editor):
+    editor.field("save", "filename prefix").press("Home")
+    editor.page.keyboard.type("new/")
+    assert inputs(editor, "save")["filename_prefix"] == "new/Sfumato"
+
+
+def test_copy_paste_delete_undo_and_redo(editor):
+    editor.select("invert")
+    editor.page.keyboard.down("Shift")
+    editor.select("save")
+    editor.page.keyboard.up("Shift")
+    editor.press("Control+c", "Control+v")
+    expect(editor.nodes).to_have_count(5)
+    assert inputs(editor, "invert_2") == {}
+    assert inputs(editor, "save_2") == {"images": {"from": "invert_2.image"}}
+    editor.press("Delete")
+    expect(editor.nodes).to_have_count(3)
+    editor.press("Control+z")
+    expect(editor.nodes).to_have_count(5)
+    editor.press("Control+y", "Control+Shift+v")
+    expect(editor.nodes).to_have_count(5)
+    assert inputs(editor, "invert_2") == {"image": {"from": "blank.image"}}
+
+
+def test_bypass_and_mute_reach_the_server(editor):
+    editor.select("invert")
+    editor.press("Control+b")
+    expect(editor.button("Run")).to_contain_text("2 nodes")
+    editor.press("Control+m")
+    expect(editor.node("save").locator("[data-problem]")).to_have_text("images")
+
+
+def test_a_group_carries_its_nodes_in_one_undo_step(editor):
+    editor.select("blank")
+    editor.press("Control+g")
+    editor.page.keyboard.type("Source")
+    editor.press("Enter")
+    before = editor.workflow()
+    box = editor.page.get_by_role("heading", name="Source").bounding_box()
+    editor.drag((box["x"] + 50, box["y"] + 10), (box["x"] + 50, box["y"] + 110), steps=10)
+    after = editor.workflow()
+    drop = after["groups"][0]["y"] - before["groups"][0]["y"]
+    assert drop > 50
+    assert after["layout"]["blank"]["y"] == before["layout"]["blank"]["y"] + drop
+    assert after["layout"]["save"] == before["layout"]["save"]
+    editor.press("Control+z")
+    assert editor.workflow() == before
+
+
+def test_a_node_is_added_linked_and_moved_by_keyboard(editor):
+    editor.press("/")
+    editor.pick("preview image")
+    expect(editor.node("preview_image")).to_be_focused()
+    before = editor.node("preview_image").bounding_box()
+    editor.press("Shift+ArrowDown", "Tab", "Enter")
+    editor.pick("empty image")
+    assert inputs(editor, "preview_image") == {"images": {"from": "blank.image"}}
+    assert editor.node("preview_image").bounding_box()["y"] > before["y"]
+
+
+def test_the_theme_is_remembered(editor):
+    editor.button("Switch light and dark").click()
+    editor.page.reload()
+    expect(editor.page.locator("html")).to_have_css("color-scheme", "dark")
