@@ -143,6 +143,10 @@ class History:
     def settle(self, locate: Callable[[SavedFile], Path]) -> None:
         """Forget what is past the limits, and make the rest survive a power cut."""
         with self._lock:
+            if self.trouble:
+                # No job may come to find out: a balancer sends none to an unhealthy server.
+                with suppress(StorageError):
+                    self._write(f"PRAGMA user_version = {SCHEMA_VERSION}")
             for record in list(self._unwritten.values()):
                 self.add(record)
             files, self._unsettled, position = self._unsettled, [], self._position

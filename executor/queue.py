@@ -141,8 +141,10 @@ class JobQueue:
                 entry = _Entry(job, size, starts)
                 self._enter(entry)
                 if cancelled or starts >= MAX_STARTS:
+                    outcome = cancellation() if cancelled else _blame()
+                    log.warning("Job %r is not run again. %s", job.id, outcome.failure)
                     self._waiting.remove(entry)
-                    self._finish(entry, cancellation() if cancelled else _blame(), time.time())
+                    self._finish(entry, outcome, time.time())
         if self._waiting:
             log.info("Carrying on with %d unfinished jobs", len(self._waiting))
 

@@ -15,11 +15,14 @@ from graph.files import write_whole
 def directory(chosen: Path | None, parent: Path, port: int) -> Iterator[Path]:
     """Hold the `chosen` folder, or a free one in `parent`: if possible, this port's last."""
     for folder in [chosen] if chosen else _candidates(parent, port):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = FileLock(folder / "lock").acquire(blocking=False)
         except Timeout:
             continue
+        except OSError as error:
+            cure = "Choose another --state-directory."
+            raise OSError(f"Cannot keep jobs in {folder}: {error.strerror}. {cure}") from None
         with lock:
             if not (folder / f"port-{port}").exists():
                 for mark in folder.glob("port-*"):

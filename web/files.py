@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from PIL import Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
@@ -67,7 +68,7 @@ async def _upload(
 ) -> web.Response:
     try:
         form = await request.post()
-    except (ValueError, LookupError, AssertionError, RuntimeError):
+    except (ValueError, LookupError, AssertionError, RuntimeError, HttpProcessingError):
         raise malformed("The form cannot be read. Send multipart/form-data.") from None
     if not isinstance(file := form.get("image"), web.FileField):
         raise malformed('Send the file in a form field called "image".')

@@ -1,6 +1,5 @@
 """Opening the port, and serving on it until told to stop."""
 
-import gc
 import ipaddress
 import os
 import socket
@@ -33,8 +32,6 @@ def url_of(listener: socket.socket) -> str:
 
 def serve_forever(app: web.Application, listener: socket.socket, greeting: str) -> None:
     """Returns after an interrupt or a termination signal, once running jobs have stopped."""
-    # A full collection over all that torch imports would stop every job for a tenth of a second.
-    gc.freeze()
     web.run_app(
         app,
         sock=listener,

@@ -82,7 +82,9 @@ async def pictures(
     """The pixels that each job makes. `midway` is called once half of them have ended."""
     async with aiohttp.ClientSession(url, raise_for_status=True) as http:
         jobs = [await (await http.post("/prompt", json={"prompt": p})).json() for p in prompts]
-        while left := (await (await http.get("/health", raise_for_status=False)).json())["jobs"]:
+        left = len(jobs)
+        while left:
+            left = (await (await http.get("/health", raise_for_status=False)).json())["jobs"]
             if midway and left <= len(jobs) / 2:
                 midway()
                 midway = None

@@ -1,5 +1,6 @@
 """`sfumato serve`."""
 
+import gc
 import logging
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -67,7 +68,7 @@ PreviewMethod = Annotated[
 ]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
-    Option(envvar="SFUMATO_LOG_LEVEL", help="info has a line for each job."),
+    Option(envvar="SFUMATO_LOG_LEVEL", help="info tells of each job; debug adds tracebacks."),
 ]
 
 
@@ -94,6 +95,8 @@ def serve(
     log_level: LogLevel = "info",
 ) -> None:
     """Serve the editor and the API."""
+    # Imports make little garbage, and looking for it would take a fifth of the start.
+    gc.disable()
     from executor.history import History
     from sfumato import state
     from sfumato.folders import BUNDLED, DiskFolders
@@ -134,6 +137,9 @@ def serve(
         logging.getLogger(__name__).info(
             "On %s in %s. Jobs are kept in %s", devices, precision_used, kept
         )
+        # Nor need later collections, which stop every job, look at the modules again.
+        gc.freeze()
+        gc.enable()
         listening.serve_forever(app, listener, greeting)
 
 

@@ -141,10 +141,11 @@ class Broadcaster(events.Observer):
             self._count(-1, clients)
             return
         seconds = time.monotonic() - started
-        if outcome.state == "failed":
-            log.error("Job %s failed. %s", job.id, outcome.failure)
+        if outcome.state == "failed" and outcome.failure:
+            log.error("Job %r failed. %s", job.id, outcome.failure)
+            log.debug("".join(outcome.failure.traceback))
         else:
-            log.info("Job %s %s in %.2f s", job.id, outcome.state, seconds)
+            log.info("Job %r %s in %.2f s", job.id, outcome.state, seconds)
         is_public = job.client is None and outcome.state == "cancelled"
         send(self._hub.everyone() if is_public else clients, *ending(job, outcome, time.time()))
         self._count(-1, clients)

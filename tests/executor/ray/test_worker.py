@@ -117,7 +117,8 @@ def test_files_travel_both_ways_and_the_cache_follows_the_servers_copies(pool, b
     first = saved()
     assert (first.read_text(), saved()) == ("one", first)
     put(bases[0], "input/a.txt", "another")
-    assert (second := saved()).read_text() == "another"
+    second = saved()
+    assert second.read_text() == "another"
     second.unlink()
     assert saved().read_text() == "another"
     assert not any((base / "output").exists() for base in bases[1:])
