@@ -16,6 +16,7 @@ _KINDS = {
     r"double_blocks\.|single_transformer_blocks\.": "a Flux model, which is not supported",
     r"joint_blocks\.|context_embedder\.": "an SD3 model, which is not supported",
     r"output_blocks\.|^up_blocks\.": "a checkpoint. Use LoadCheckpoint",
+    r"^mid_block\.attn\.qkv": "a U-ViT. Use LoadUViT",
     r"^decoder\.conv_in": "a VAE. Use VAELoader",
     r"^(emb_params|clip_[lg]|\*)$": "an embedding. Name it in a prompt, as embedding:name",
 }
@@ -38,7 +39,12 @@ def unsupported(file: WeightsFile, variant: str) -> ModelFileError:
     return ModelFileError(f"{file.name} is {variant}, which is not supported. Choose another file.")
 
 
+def kind_of(file: WeightsFile) -> str | None:
+    """What a file is, and which node loads it."""
+    return find_marker(file, _KINDS)
+
+
 def wrong_kind(file: WeightsFile, wanted: str) -> ModelFileError:
-    kind = find_marker(file, _KINDS)
+    kind = kind_of(file)
     cure = f"It is {kind}." if kind else "Choose another file."
     return ModelFileError(f"{file.name} is not {wanted}. {cure}")
