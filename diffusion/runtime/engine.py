@@ -51,7 +51,7 @@ class Engine:
             self.graphs = GraphCache(self.streams.record)
         if budget is None:
             budget = int(WEIGHTS_SHARE * self.hardware.memory)
-        self.store = Store(self.hardware, budget, on_eviction=self._forget_graphs)
+        self.store = Store(self.hardware, budget)
         self._thread_id: int | None = None
         self._thread = ThreadPoolExecutor(1, "device", initializer=self._start_thread)
         self.batcher = Batcher(self._thread, self.streams, self._run_steps)
@@ -125,7 +125,8 @@ class Engine:
             torch.backends.cudnn.allow_tf32 = bool(self.hardware.half_types)
 
     def _merge(self, resident: Resident, recipe: Recipe[Any]) -> None:
-        self.store.shrink(self.store.budget)
+        if self.store.shrink(self.store.budget):
+            self._release()
         resident.merge(recipe.patches)
         if self.device.type == "cpu":
             trim_heap()
@@ -149,10 +150,10 @@ class Engine:
 
     def _make_room(self) -> None:
         self.store.shrink(0)
-        self._forget_graphs()
-        release(self.device)
+        self._release()
 
-    def _forget_graphs(self) -> None:
-        """Graphs hold the addresses of weights, and keep their networks alive."""
+    def _release(self) -> None:
+        """Graphs, and cycles left by finished jobs, would keep evicted networks alive."""
         if self.graphs:
             self.graphs.clear()
+        release(self.device)

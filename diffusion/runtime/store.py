@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,10 +24,9 @@ class _Entry:
 class Store:
     """Recipes that differ only in their patches share one network, and take turns with it."""
 
-    def __init__(self, hardware: Hardware, budget: int, on_eviction: Callable[[], None]) -> None:
+    def __init__(self, hardware: Hardware, budget: int) -> None:
         self.budget = budget
         self._hardware = hardware
-        self._on_eviction = on_eviction
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._changed = threading.Condition()
 
@@ -67,12 +66,13 @@ class Store:
                 entry.leases -= 1
                 self._changed.notify_all()
 
-    def shrink(self, size: int) -> None:
-        """Drops idle networks, longest unused first, until the rest fit in `size` bytes."""
+    def shrink(self, size: int) -> int:
+        """Drops idle networks, oldest first, until the rest fit in `size` bytes. Says how many."""
         with self._changed:
+            before = len(self._entries)
             for key, entry in list(self._entries.items()):
                 if self.size <= size:
                     break
                 if not entry.leases and not entry.waiting:
                     del self._entries[key]
-                    self._on_eviction()
+            return before - len(self._entries)

@@ -1,4 +1,3 @@
-import gc
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -89,9 +88,18 @@ def test_freeing_releases_idle_networks_only(engine):
         idle = weakref.ref(network)
     with engine.lease(Recipe(Fused(), Counted("busy"))) as network:
         engine.free()
-        gc.collect()
         assert idle() is None
         assert engine.store.size == BYTES
+
+
+def test_an_evicted_network_is_gone_before_the_next_one_loads(engine):
+    engine.store.budget = BYTES
+    with engine.lease(Recipe(Fused(), Counted("old"))) as network:
+        network.cycle = [network]
+        old = weakref.ref(network)
+    del network
+    weights(engine, Recipe(Fused(), Counted("new")))
+    assert old() is None
 
 
 def test_no_merge_touches_a_running_job(engine):
