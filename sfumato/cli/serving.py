@@ -3,6 +3,7 @@
 import gc
 import logging
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -100,10 +101,12 @@ def serve(
     from executor.history import History
     from sfumato import state
     from sfumato.folders import BUNDLED, DiskFolders
+    from sfumato.gallery import missing_files
     from sfumato.workers import open_worker
     from web import listening
     from web.app import create_app
     from web.page import add_editor
+    from web.page.gallery import Gallery
 
     _start_logging(log_level)
     paths = base_directory, input_directory, output_directory, extra_model_paths or ()
@@ -131,7 +134,8 @@ def serve(
             grace=grace_seconds,
             previews=preview_method != "none",
         )
-        add_editor(app, folders.base, examples=BUNDLED)
+        lacking = partial(missing_files, environment.registry, folders)
+        add_editor(app, folders.base, Gallery(BUNDLED, lacking))
         devices = ", ".join(device.name for device in environment.devices())
         precision_used = environment.conditions["precision"]
         logging.getLogger(__name__).info(

@@ -6,6 +6,7 @@ import pytest
 from executor.worker import LocalWorker
 from web.app import create_app
 from web.page import add_editor
+from web.page.gallery import Gallery, MissingFile
 
 LIBRARY = "/sfumato/library"
 
@@ -15,12 +16,17 @@ def workflow(kind="Add", **inputs):
     return {"sfumato": 1, "nodes": nodes}
 
 
+def missing_files(workflow):
+    name = workflow.nodes["one"].inputs.get("file")
+    return [MissingFile(name, "models", None)] if name else []
+
+
 @pytest.fixture
 async def http(aiohttp_client, toys, tmp_path):
     environment = toys.environment(tmp_path)
     app = create_app(environment, LocalWorker(environment))
     (tmp_path / "examples").mkdir()
-    add_editor(app, tmp_path, tmp_path / "examples")
+    add_editor(app, tmp_path, Gallery(tmp_path / "examples", missing_files))
     return await aiohttp_client(app)
 
 
@@ -36,14 +42,11 @@ async def test_the_page_has_all_that_it_names_and_may_load_nothing_else(http):
 
 async def test_the_gallery_starts_with_the_starter_and_names_missing_files(http, tmp_path):
     lacking = workflow("LoadNet", file="big.safetensors")
-    lacking["nodes"]["show"] = {"type": "Show", "inputs": {"value": {"from": "one.net"}}}
     for name, document in {"a": lacking, "b": workflow(), "starter": workflow(a=2)}.items():
         (tmp_path / f"examples/{name}.json").write_text(json.dumps(document))
     examples = await (await http.get("/sfumato/examples")).json()
     assert [example["name"] for example in examples] == ["starter", "b", "a"]
-    (missing,) = examples[2]["missing"]
-    assert missing["name"] == "big.safetensors"
-    assert missing["folder"] == str(tmp_path / "models/checkpoints")
+    assert [file["name"] for file in examples[2]["missing"]] == ["big.safetensors"]
     assert await (await http.get("/sfumato/examples/first")).json() == workflow(a=2)
 
 

@@ -7,8 +7,8 @@ from aiohttp import web
 from web.page import assets, gallery, library, runs
 
 
-def add_editor(app: web.Application, base_directory: Path, examples: Path) -> None:
-    app[gallery.EXAMPLES] = examples
+def add_editor(app: web.Application, base_directory: Path, examples: gallery.Gallery) -> None:
+    app[gallery.GALLERY] = examples
     app[library.SHELVES] = library.shelves_in(base_directory)
     for module in (assets, gallery, library, runs):
         app.add_routes(module.routes)
