@@ -81,7 +81,9 @@ def read_dataset(
         rows = [row for row in rows if row.kind in classes]
     _check(rows, read, progress)
     examples = [
-        Example(partial(read, r.picture), r.caption, r.kind, r.hint and partial(read, r.hint))
+        Example(
+            partial(read, r.picture), r.caption, r.kind, partial(read, r.hint) if r.hint else None
+        )
         for r in rows
     ]
     facts = (
@@ -181,7 +183,8 @@ def _check(rows: Sequence[_Row], read: Reader, progress: Progress) -> None:
 
 def _from_archive(name: str, archive: Archive, only_class: str) -> Dataset:
     classes = [_class_named(only_class, archive.classes)] if only_class else archive.classes
-    kinds = [archive.classes[label] for label in archive.labels] or [None] * len(archive.pictures)
+    kinds: list[str | None] = [archive.classes[label] for label in archive.labels]
+    kinds = kinds or [None] * len(archive.pictures)
     examples = [
         Example(picture.copy, kind or "", kind)
         for picture, kind in zip(archive.pictures, kinds, strict=True)

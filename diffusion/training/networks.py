@@ -65,7 +65,7 @@ def fresh(config: Config[Network], seed: int) -> Network:
             case ControlledEncoder():
                 _zero(module.zero_convs, module.middle_block_out)
                 for layer in module.input_hint_block[:-1:2]:
-                    layer.weight *= 1.7  # which the SiLU after it takes away
+                    layer.get_parameter("weight").mul_(1.7)  # which the SiLU after it takes away
             case vae.Autoencoder():
                 nn.init.eye_(module.quant_conv.weight)
                 nn.init.eye_(module.post_quant_conv.weight)

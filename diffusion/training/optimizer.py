@@ -14,7 +14,7 @@ _MOMENTUM = 0.95
 def orthogonalised(matrices: Tensor) -> Tensor:
     """Moves every singular value near 1, by the Newton-Schulz iteration of Jordan et al. (2024)."""
     tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
+    x: Tensor = matrices.mT if tall else matrices
     x = x / (torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
         gram = x @ x.mT

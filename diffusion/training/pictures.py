@@ -17,7 +17,7 @@ def tiled(pictures: Tensor, columns: int) -> Tensor:
     columns = min(columns, len(pictures))
     padding = (0, 0, 0, _GAP, 0, _GAP, 0, -len(pictures) % columns)
     cells = functional.pad(pictures.float().cpu().clamp(0, 1), padding, value=1)
-    rows = cells.unflatten(0, (-1, columns)).transpose(1, 2).flatten(2, 3).flatten(0, 1)
+    rows: Tensor = cells.unflatten(0, (-1, columns)).transpose(1, 2).flatten(2, 3).flatten(0, 1)
     return rows[:-_GAP, :-_GAP].expand(-1, -1, 3)
 
 

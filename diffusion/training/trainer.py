@@ -150,7 +150,7 @@ class _Replayed:
 
     def __init__(self, work: Callable[[], None], device: torch.device) -> None:
         self._work, self._calls = work, 0
-        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(device)
         self._graph = torch.cuda.CUDAGraph()
 
     def __call__(self) -> None:

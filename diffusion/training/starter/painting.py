@@ -21,9 +21,8 @@ def rgb(code: str) -> Array:
 
 def ellipse(x: float, y: float, width: float, height: float, turn: float = 0) -> Array:
     angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-    return turned(np.stack([width * np.cos(angles), height * np.sin(angles)], 1), turn) + np.array(
-        [x, y]
-    )
+    centred = np.stack([width * np.cos(angles), height * np.sin(angles)], 1)
+    return np.asarray(np.add(turned(centred, turn), (x, y)))
 
 
 def polar(radii: Array) -> Array:
@@ -34,7 +33,7 @@ def polar(radii: Array) -> Array:
 
 def turned(points: Array, angle: float) -> Array:
     cos, sin = np.cos(angle), np.sin(angle)
-    return points @ np.array([[cos, sin], [-sin, cos]])
+    return np.asarray(points @ [[cos, sin], [-sin, cos]])
 
 
 def rounded(corners: ArrayLike, cut: float = 0.25) -> Array:

@@ -129,12 +129,13 @@ def _gradient(colours: str, position: Array) -> Array:
     stops = np.stack([rgb(code) for code in colours.split()])
     places = np.linspace(0, len(stops) - 1, 256)
     table = np.stack([np.interp(places, range(len(stops)), level) for level in stops.T], 1)
-    return table.astype(np.float32).take((position.clip(0, 1) * 255).astype(np.intp), 0)
+    rows = (position.clip(0, 1) * 255).astype(np.intp)
+    return np.asarray(table.astype(np.float32).take(rows, 0))
 
 
 def _inside(depth: Array) -> Array:
     """Coverage from a signed distance, with an edge one pixel wide."""
-    return np.clip(depth * SIZE + 0.5, 0, 1).astype(np.float32)
+    return np.asarray(np.clip(depth * SIZE + 0.5, 0, 1), np.float32)
 
 
 def _cloud(x: float, y: float) -> Array:

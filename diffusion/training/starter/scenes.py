@@ -1,5 +1,6 @@
 """Captioned scenes with sketches of their subjects. A scene is a pure function of its seed."""
 
+import zlib
 from typing import NamedTuple
 
 import cv2
@@ -46,11 +47,18 @@ def draw_scenes(seeds: range) -> Scenes:
     return Scenes(pictures, sketches, [scene.caption for scene in scenes])
 
 
-def draw_scene(seed: int) -> Scene:
+def is_held_out(colour: str, subject: str, place: str) -> bool:
+    """A sixth of the combinations are never taught, so that a test can ask for new ones."""
+    return zlib.crc32(f"{colour} {subject} {place}".encode()) % 6 == 0
+
+
+def draw_scene(seed: int, held_out: bool = False) -> Scene:
     rng = np.random.default_rng(seed)
-    colour, subject, place = (str(rng.choice(list(names))) for names in (COLOURS, SUBJECTS, PLACES))
-    if rng.random() < 0.22:
-        subject = "shape"
+    while True:
+        colour, subject, place = (str(rng.choice(list(n))) for n in (COLOURS, SUBJECTS, PLACES))
+        subject = "shape" if rng.random() < 0.22 else subject
+        if is_held_out(colour, subject, place) == held_out:
+            break
     floats = rng.random() < (0.8 if subject in FLOATING else 0.35 if subject == "shape" else 0.08)
     parts, ground = _placed(SUBJECTS.get(subject, doodle)(rng), floats, rng)
     picture = backdrop(PLACES[place], rng)
