@@ -81,6 +81,11 @@ def paint(picture: Array, colour: Array, cover: Array) -> None:
         picture[band] += (colour - picture[band]) * cover[band, :, None]
 
 
+def tones(colour: Array) -> tuple[Array, Array]:
+    """A colour in cool shadow, and in full light."""
+    return 0.52 * colour**1.35 + (0.03, 0.02, 0.09), np.minimum(1.08 * colour + 0.07, 1)
+
+
 def shaded(colour: Array, cover: Array, bulge: float, gloss: float, ambience: Array) -> Array:
     """Light a flat shape as if it were inflated: blurring it gives a height without creases."""
     radius = max(float(np.sqrt(cover.sum() / np.pi)), 2)
@@ -91,8 +96,7 @@ def shaded(colour: Array, cover: Array, bulge: float, gloss: float, ambience: Ar
     lit = np.clip(0.35 + 0.72 * normals @ _LIGHT, 0, 1)
     shine = gloss * np.clip(normals @ _HALFWAY, 0, 1) ** 48
     bounce = 0.3 * np.clip(normals[..., 0] * 0.6 + normals[..., 1] * 0.7, 0, 1) ** 3
-    shadow = 0.52 * colour**1.35 + (0.03, 0.02, 0.09)
-    light = np.minimum(1.08 * colour + 0.07, 1)
+    shadow, light = tones(colour)
     surface = (shadow + (light - shadow) * lit[..., None]).astype(np.float32)
     paint(surface, ambience, bounce)
     paint(surface, rgb("fffdf5"), shine)

@@ -90,7 +90,9 @@ def train_starter(
     if not (vae_file := folder / "starter_vae.safetensors").exists():
         objective = Reconstruction(fresh(VAE, plan.seed), beta=0.03, distance=_distance)
         losses = train(
-            objective, {"pixels": pixels[_SHOWN:]}, stage(_VAE_SHARE, min(run.plan.batch_size, 16))
+            objective,
+            {"pixels": pixels[_SHOWN:]},
+            stage(_VAE_SHARE, max(run.plan.batch_size // 12, 3)),
         )
         save_vae(vae_file, Vae(as_recipe(VAE, objective.vae)))
         say(f"Trained the VAE for {len(losses):,} steps")
