@@ -1,5 +1,6 @@
 """Training data: a folder of pictures, the fill50k layout, CIFAR-10, or IDX files."""
 
+import glob
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -22,6 +23,7 @@ Reader = Callable[[Path], Picture]
 Progress = Callable[[int, int], None]
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".avif"}
+_SUFFIXES |= {".jfif", ".heic", ".jxl"}  # The last two are reported, not passed over in silence.
 _FILL_INDEX = "prompt.json"
 _MOST_NAMED = 10
 
@@ -94,8 +96,8 @@ def read_dataset(
 
 def files_under(path: Path) -> list[Path]:
     """Hidden files are left out: macOS keeps a `._` file beside each picture that it copies."""
-    found = (file for file in path.rglob("*") if file.is_file())
-    return sorted(f for f in found if not any(p[0] == "." for p in f.relative_to(path).parts))
+    names = glob.iglob("**", root_dir=path, recursive=True)  # noqa: PTH207 (it follows links)
+    return sorted(filter(Path.is_file, map(path.joinpath, names)))
 
 
 @dataclass(frozen=True)

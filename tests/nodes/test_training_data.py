@@ -48,6 +48,12 @@ def test_captions_come_from_text_files_or_class_folders(folder, read, encoding):
         read(only_class="dogs")
 
 
+def test_a_linked_class_folder_counts(folder, read):
+    picture(folder.parent / "elsewhere/a.png")
+    (folder / "cats").symlink_to(folder.parent / "elsewhere")
+    assert read().classes == ["cats"]
+
+
 def test_a_caption_in_another_encoding_is_named(folder, read):
     picture(folder / "a.png")
     (folder / "a.txt").write_text("café au lait", "cp1252")
