@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import torch
 
+from diffusion.resize import mask_batch
 from graph import Context, Facts, File, Range, SavedFile, Widget, node
 from graph.folders import split_prefix
 
@@ -77,7 +78,7 @@ def preview_image(context: Context, images: Image) -> None:
 @node("MaskPreview", output=True)
 def preview_mask(context: Context, mask: Mask) -> None:
     """Show masks as grey pictures."""
-    preview_image(context, mask.reshape(-1, *mask.shape[-2:], 1))
+    preview_image(context, mask_batch(mask))
 
 
 @node("SaveImageWebsocket", output=True, fingerprint=lambda: uuid.uuid4())
@@ -105,6 +106,11 @@ def image_invert(image: Image) -> Image:
     return 1 - image
 
 
+def with_channels(images: Image) -> Image:
+    """Packs give grey pictures as [batch, height, width]."""
+    return images[..., None] if images.ndim == 3 else images
+
+
 def fill_prefix(prefix: str, **fields: object) -> str:
     """Fill in `%year%` to `%second%`, and the given fields."""
     now = time.localtime()
@@ -123,6 +129,7 @@ def write_pictures(context: Context, images: Image, kind: str, prefix: str) -> l
 
 
 def _encoded(context: Context, images: Image, text: Mapping[str, str]) -> Iterator[bytes]:
+    images = with_channels(images)
     if images.ndim != 4 or images.shape[3] not in (1, 3, 4) or not images.numel():
         raise ValueError(
             f"Expected pictures as [batch, height, width, 1, 3 or 4], not {list(images.shape)}."

@@ -16,7 +16,7 @@ from graph.naming import name_part
 from graph.reading import parse_json
 
 from .grids import draw_grid
-from .images import load_image
+from .images import load_image, with_channels
 from .picture_files import to_levels
 from .ports import Image, Mask
 from .sizes import MAX_PIXELS
@@ -82,7 +82,7 @@ def image_grid(
     columns: Annotated[int, Range(0, MAX_RUNS), "0 makes the grid about square."] = 0,
 ) -> Image:
     """Lay pictures out in one, each over its label."""
-    pictures = [picture for batch in images for picture in batch]
+    pictures = [picture for batch in images for picture in with_channels(batch)]
     if not pictures:
         raise ValueError("There are no pictures to lay out.")
     labels = list(labels or ())

@@ -88,8 +88,8 @@ class EditorFile:
             values["filename_prefix"] = translate_prefix(prefix, partial(self._refer, box))
         pack = box.properties.get("cnr_id") or box.properties.get("aux_id")
         if pack and not self._classes(box.type):
-            origin = "ComfyUI itself" if pack == "comfy-core" else f"the pack {brief(pack)}"
-            self._notes[key] = f"It comes from {origin}."
+            owner = "ComfyUI" if pack == "comfy-core" else f"The pack {brief(pack)}"
+            self._notes[key] = f"{owner} has this class, and it is missing here."
         inputs = {
             name: {"__value__": value} if isinstance(value, list | dict) else value
             for name, value in values.items()

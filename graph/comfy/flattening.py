@@ -25,8 +25,8 @@ from graph.problems import malformed
 from graph.workflow import MAX_NODES
 
 MAX_NESTING = 32
-MAX_PARTS = 20 * MAX_NODES
-"""Links and inputs, over all the copies of subgraphs."""
+MAX_REPEATED = 50 * 2**20
+"""Characters, over all the copies of subgraphs and of primitives' values."""
 
 NOTES = ("Note", "MarkdownNote")
 _RELAYS = ("Reroute", "Reroute (rgthree)", "SetNode")
@@ -51,6 +51,8 @@ class FlatGraph:
             for name, each in groups.items()
             for prefix in _GROUP_PREFIXES
         }
+        self._sizes = {name: len(repr(each)) for name, (_, each) in self._definitions.items()}
+        self._repeated = 0
         self.boxes: dict[str, Box] = {}
         self._forwards: dict[Outlet, Feed | None] = {}
         levels = document, *subgraphs, *groups.values()
@@ -70,21 +72,27 @@ class FlatGraph:
         if isinstance(feed, Outlet):
             box = self.boxes.get(feed.node)
             feed = feed if box and not is_drawing(box.type) else None
+        elif feed:
+            self._repeat(len(str(feed.value)))
         self._forwards.update(dict.fromkeys(passed, feed))
         return feed
 
+    def _repeat(self, size: int) -> None:
+        self._repeated += size
+        if self._repeated > MAX_REPEATED:
+            raise malformed(f"The workflow unfolds to over {MAX_REPEATED >> 20} MB. Split it up.")
+
     def _flatten(self, document: Entry, classes: Classes) -> None:
         waiting = deque([("", 0, read_canvas(document, classes))])
-        boxes = parts = 0
+        boxes = 0
         while waiting:
             prefix, depth, canvas = waiting.popleft()
             for key, box in self._place(prefix, canvas):
                 opener, definition = self._definitions[box.type]
                 inner = opener(box, definition, classes)
                 boxes += len(inner.boxes) + 1
-                parts += sum(len(definition.get(name) or ()) for name in ("links", "inputs"))
-                parts += sum(len(each.sockets) + len(each.widgets) for each in inner.boxes.values())
-                if depth >= MAX_NESTING or boxes > MAX_NODES or parts > MAX_PARTS:
+                self._repeat(self._sizes[box.type])
+                if depth >= MAX_NESTING or boxes > MAX_NODES:
                     raise malformed(
                         f"Subgraphs nest over {MAX_NESTING} deep, or unfold to over "
                         f"{MAX_NODES:,} nodes. Does one contain itself?"

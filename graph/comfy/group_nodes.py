@@ -15,7 +15,7 @@ from graph.comfy.widgets import UNNAMED, Widget
 def open_group(instance: Box, definition: Entry, classes: Classes) -> Canvas:
     boxes = [read_box(entry, classes) for entry in definition["nodes"]]
     canvas = Canvas({str(index): box for index, box in enumerate(boxes)})
-    carried = {}
+    carried: dict[str, str] = {}
     for origin, origin_slot, target, target_slot, *rest in definition.get("links") or ():
         box = canvas.boxes[str(target)]
         if origin is not None:

@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from diffusion.models import Model
+from diffusion.models import ControlNet, Model, Vae
 from diffusion.recipe import Recipe
+from diffusion.text.encoder import Clip
 from graph import NodeDefinition
 
 # Weights are too large to copy for each call, and the store knows them by identity.
-_SHARED = (Model, Recipe, torch.nn.Module, ModuleType, Enum, str, int, float)
+_SHARED = (Model, Clip, Vae, ControlNet, Recipe, torch.nn.Module, ModuleType, Enum, str, int, float)
 
 
 def copied(value: Any, memo: dict[int, Any] | None = None) -> Any:

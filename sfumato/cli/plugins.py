@@ -55,7 +55,8 @@ def new(
     node_type = function.title().replace("_", "")
     if node_type in load_registry(settings) or function in ("node", "torch", "sfumato"):
         raise ValueError(f"The name {node_type} is taken. Choose another.")
-    folder = DiskFolders(settings).directory("custom_nodes") / name
+    # pytest cannot import from a package whose name has a hyphen.
+    folder = DiskFolders(settings).directory("custom_nodes") / name.replace("-", "_")
     if folder.exists() or folder.with_suffix(".py").exists():
         raise ValueError(f"{folder} exists already. Choose another name.")
     folder.mkdir(parents=True)

@@ -107,7 +107,7 @@ class Host:
     def _comfy(self) -> dict[str, StandIn]:
         names = {"SAMPLERS": list(SAMPLERS), "SCHEDULERS": list(SCHEDULERS)}
         types = {name: name for name in _TYPE_NAMES.split()} | {"ANY": "*", "NUMBER": "FLOAT,INT"}
-        typing = {"IO": StrEnum("IO", types), "ComfyNodeABC": object, "InputTypeDict": dict}  # type: ignore[misc]
+        typing = {"IO": StrEnum("IO", types), "ComfyNodeABC": object, "InputTypeDict": dict}
         cpu = torch.device("cpu")
         return _package(
             "comfy",

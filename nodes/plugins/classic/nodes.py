@@ -2,10 +2,11 @@
 
 import asyncio
 import inspect
+import itertools
 import json
 import re
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -133,7 +134,8 @@ class _Use:
 
     def definition(self) -> NodeDefinition:
         node_class, names = self.kind.node_class, tuple(self.inputs)
-        knows_id = "UNIQUE_ID" in self.hidden.values() or getattr(node_class, "NOT_IDEMPOTENT", 0)
+        is_unique = getattr(node_class, "NOT_IDEMPOTENT", False)
+        knows_id = is_unique or "UNIQUE_ID" in self.hidden.values()
         return NodeDefinition(
             self.kind.name,
             self.run,
@@ -212,7 +214,9 @@ class _Use:
         if outputs and (result is None or len(result) == 0):
             raise ValueError(f"It returned none of its {len(outputs)} outputs.")
         lists: list[list[Any]] = [[] for _ in outputs]
-        for output, items, value in zip(outputs, lists, result if outputs else (), strict=False):
+        # As in ComfyUI, an output that the method leaves out is None.
+        values: Iterator[Any] = itertools.chain(result if outputs else (), itertools.repeat(None))
+        for output, items, value in zip(outputs, lists, values, strict=False):
             is_many = output.is_list and not isinstance(value, ExecutionBlocker)
             for item in value if is_many else [value]:
                 if not isinstance(item, ExecutionBlocker):
