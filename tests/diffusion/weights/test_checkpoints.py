@@ -182,7 +182,7 @@ def test_a_lone_vae_ignores_its_training_state(tmp_path):
 @pytest.mark.parametrize(
     ("family", "options", "name"),
     [
-        (SD1, {"in_channels": 8}, "InstructPix2Pix"),
+        (SD2, {"in_channels": 7}, "upscaler"),
         (SD2, {"in_channels": 5}, "depth-to-image"),
         (SD2, {"label_width": 8}, "unCLIP"),
         (SD1, {"context_width": 100}, "no supported family"),
