@@ -11,9 +11,9 @@ import math
 import statistics
 import tempfile
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
-from playwright.sync_api import Browser, Page
+from playwright.sync_api import Browser, Locator, Page
 
 from sfumato.folders import BUNDLED
 from tests.browser import WINDOW, Editor, chromium, serving
@@ -78,20 +78,44 @@ def tiled(editor: Editor, size: int) -> dict[str, Any]:
     return workflow
 
 
-def time_drag(page: Page, label: str, start: tuple[float, float]) -> None:
-    page.mouse.move(*start)
-    page.mouse.down()
-    page.mouse.move(start[0] + 4, start[1], steps=2)
-    page.wait_for_timeout(300)
-    page.evaluate(RECORD_FRAMES)
-    for move in range(MOVES):
-        angle = math.tau * move / MOVES
-        page.mouse.move(start[0] + 90 * math.sin(angle), start[1] + 45 * (1 - math.cos(angle)))
-    times = page.evaluate("() => { const all = frameTimes; frameTimes = null; return all; }")
-    page.mouse.up()
-    frames = [later - earlier for earlier, later in pairwise(times)]
-    slow = statistics.quantiles(frames, n=20)[-1]
-    print(f"{label:46} median {statistics.median(frames):5.1f} ms, 95th percentile {slow:5.1f} ms")
+def title_of(node: Locator) -> tuple[float, float]:
+    box = node.bounding_box()
+    assert box
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 30
+
+
+def processor_seconds(page: Page) -> float:
+    """Of all Chromium's processes. Unlike frame times, it hardly depends on other programs."""
+    assert page.context.browser
+    session = page.context.browser.new_browser_cdp_session()
+    processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+    return float(sum(process["cpuTime"] for process in processes))
+
+
+def time_drag(node: Locator, label: str, button: Literal["left", "middle"] = "left") -> None:
+    """Once round an ellipse, with a move in every frame. The middle button pans."""
+    page, (x, y) = node.page, title_of(node)
+
+    def sweep(moves: range) -> list[float]:
+        page.evaluate(RECORD_FRAMES)
+        for move in moves:
+            angle = math.tau * move / MOVES
+            page.mouse.move(x + 90 * math.sin(angle), y + 45 * (1 - math.cos(angle)))
+        times = page.evaluate("() => { const all = frameTimes; frameTimes = null; return all; }")
+        return [later - earlier for earlier, later in pairwise(times)]
+
+    page.mouse.move(x, y)
+    page.mouse.down(button=button)
+    before = processor_seconds(page)
+    frames = sweep(range(MOVES // 2))
+    assert title_of(node)[1] > y + 60, "nothing moved"
+    frames += sweep(range(MOVES // 2, MOVES + 1))
+    cost = (processor_seconds(page) - before) * 1000 / MOVES
+    page.mouse.up(button=button)
+    median, slow = statistics.median(frames), statistics.quantiles(frames, n=20)[-1]
+    print(
+        f"  {label:20} frames: median {median:5.1f}, 95% {slow:5.1f} ms; CPU {cost:3.0f} ms a move"
+    )
 
 
 def time_large_graph(browser: Browser, url: str, size: int) -> None:
@@ -104,19 +128,26 @@ def time_large_graph(browser: Browser, url: str, size: int) -> None:
     print(f"Reload with {count} nodes: usable after {usable_after(page, url):.0f} ms")
     page.wait_for_timeout(1000)
 
-    def on_node(node_id: str) -> tuple[float, float]:
-        box = editor.node(node_id).bounding_box()
-        assert box
-        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 30
+    node = editor.node(f"{count // 22}_sampler")
 
-    middle = f"{count // 22}_sampler"
-    for view in (f"all {count} in sight", "at full size"):
-        time_drag(page, f"Dragging a node, {view}", on_node(middle))
-        x, y = on_node(middle)
-        time_drag(page, f"Panning, {view}", (x, y - 30))
-        page.mouse.click(*on_node(middle))
-        editor.press(".")
+    def time_view(view: str) -> None:
         page.wait_for_timeout(1000)
+        print(f"{view}, {editor.nodes.count()} nodes and {editor.wires.count()} wires in sight:")
+        time_drag(node, "dragging one node")
+        time_drag(node, "panning", "middle")
+
+    time_view("The whole graph")
+    editor.press("Control+a")
+    time_drag(node, "dragging all nodes")
+    editor.press("Escape")
+    page.wait_for_timeout(300)
+    page.mouse.click(*title_of(node))
+    editor.press(".")
+    time_view("Full size")
+    for _ in range(5):
+        editor.press("Alt+-")
+        page.wait_for_timeout(300)
+    time_view("40%, with every field drawn")
 
 
 def main() -> None:

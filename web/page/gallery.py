@@ -1,7 +1,7 @@
 """The example workflows, and the files that each of them lacks."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,25 +32,23 @@ routes = web.RouteTableDef()
 
 @routes.get("/sfumato/examples")
 async def list_examples(request: web.Request) -> web.Response:
-    """The starter first, then those that can run as they are."""
-    registry = request.app[BACKEND].environment.registry
-
-    def describe(path: Path) -> dict[str, Any]:
-        workflow = read_file(path, registry)
-        missing = [file._asdict() for file in request.app[GALLERY].missing_files(workflow)]
-        return {"name": path.stem, "workflow": to_document(workflow), "missing": missing}
-
-    examples = await asyncio.to_thread(lambda: [*map(describe, _paths(request))])
+    """Those that can run as they are come first."""
+    examples = await asyncio.to_thread(lambda: list(_examples(request)))
     return web.json_response(sorted(examples, key=lambda example: bool(example["missing"])))
 
 
 @routes.get("/sfumato/examples/first")
 async def first_example(request: web.Request) -> web.Response:
-    """What the page opens on."""
-    registry = request.app[BACKEND].environment.registry
-    return web.json_response(to_document(read_file(_paths(request)[0], registry)))
+    """The workflow that the page opens on."""
+    ready = (example["workflow"] for example in _examples(request) if not example["missing"])
+    blank = to_document(Workflow({}))
+    return web.json_response(await asyncio.to_thread(lambda: next(ready, blank)))
 
 
-def _paths(request: web.Request) -> list[Path]:
-    paths = request.app[GALLERY].directory.glob("*.json")
-    return sorted(paths, key=lambda path: (path.stem != FIRST, path.stem))
+def _examples(request: web.Request) -> Iterator[dict[str, Any]]:
+    gallery, registry = request.app[GALLERY], request.app[BACKEND].environment.registry
+    paths = gallery.directory.glob("*.json")
+    for path in sorted(paths, key=lambda path: (path.stem != FIRST, path.stem)):
+        workflow = read_file(path, registry)
+        missing = [file._asdict() for file in gallery.missing_files(workflow)]
+        yield {"name": path.stem, "workflow": to_document(workflow), "missing": missing}

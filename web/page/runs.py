@@ -34,7 +34,7 @@ def _runs(queue: JobQueue) -> list[dict[str, Any]]:
 
 def _brief(job: Job, state: str) -> dict[str, Any]:
     title = job.workflow.annex.get("title")
-    blank = {"seconds": None, "failure": None, "pictures": []}
+    blank: dict[str, Any] = {"seconds": None, "failure": None, "pictures": []}
     return {"id": job.id, "state": state, "title": title, **blank}
 
 

@@ -37,6 +37,16 @@ def test_a_wire_is_lifted_off_its_input(editor):
     expect(editor.wires).to_have_count(2)
 
 
+def test_wires_outlast_a_distant_view(editor):
+    while not editor.page.locator("[data-distant]").count():
+        editor.press("Alt+-")
+    expect(editor.wires).to_have_count(2)
+    editor.press(".")
+    editor.link("blank.image", "save.images")
+    assert inputs(editor, "save") == {"images": {"from": "blank.image"}}
+    expect(editor.wires).to_have_count(2)
+
+
 def test_numbers_keep_within_their_bounds(editor):
     editor.enter("blank", "width", 10**9)
     editor.enter("blank", "height", "wide")

@@ -165,6 +165,33 @@ def test_a_failure_shows_on_its_node(editor, inverting, base):
     expect(frames(editor, "failed")).to_have_count(1)
 
 
+PLUGIN = """
+from typing import Annotated
+from sfumato import Context, Range, node
+
+@node(output=True)
+def repeat_word(context: Context, word: str, times: Annotated[int, Range(1, 3)] = 1) -> None:
+    context.show("text", [word * times])
+"""
+
+
+def test_a_plugin_needs_no_javascript_and_a_broken_one_is_named(page, tmp_path):
+    (tmp_path / "custom_nodes").mkdir()
+    (tmp_path / "custom_nodes/repeat.py").write_text(PLUGIN)
+    (tmp_path / "custom_nodes/torn.py").write_text("import no_such_library")
+    editor = Editor(page)
+    with serving(tmp_path) as url:
+        page.goto(url)
+        page.get_by_text("1 broken plugin").click()
+        expect(page.locator(".problems")).to_contain_text("no_such_library")
+        editor.menu("New workflow")
+        editor.add("repeat word", 400, 300)
+        editor.enter("repeat_word", "word", "la")
+        editor.enter("repeat_word", "times", 9)
+        editor.run()
+        expect(editor.node("repeat_word").locator(".callout")).to_have_text("lalala")
+
+
 def test_signing_in_and_losing_the_server(page, tmp_path, inverting):
     editor, secret = Editor(page), {"SFUMATO_TOKEN": "a-token-for-this-test"}
     with serving(tmp_path, env=secret) as url:

@@ -1,5 +1,5 @@
-import { Background, ReactFlow, SelectionMode } from "@xyflow/react";
-import { type MouseEvent, useMemo, useState } from "react";
+import { ReactFlow, SelectionMode, useReactFlowStoreApi } from "@xyflow/react";
+import { type MouseEvent, useLayoutEffect, useMemo, useState } from "react";
 import { Problems } from "../chrome/Problems";
 import { Toolbar } from "../chrome/Toolbar";
 import { openDialog, type State, set, useStore } from "../state/store";
@@ -34,6 +34,7 @@ export function Canvas() {
       onInit={keepFlow}
       onNodesChange={changes.onNodesChange}
       onEdgesChange={changes.onEdgesChange}
+      onNodeClick={changes.onClick}
       onNodeDragStart={changes.onDragStart}
       onNodeDragStop={changes.onDragStop}
       isValidConnection={wiring.isValidConnection}
@@ -54,9 +55,10 @@ export function Canvas() {
       selectionMode={SelectionMode.Full}
       deleteKeyCode={null}
       edgesFocusable={false}
+      elevateEdgesOnSelect={false}
       onlyRenderVisibleElements
     >
-      <Background gap={24} size={1.5} />
+      <NoMeasuring />
       <Toolbar />
       <Problems />
       {items.size === 0 && (
@@ -66,6 +68,13 @@ export function Canvas() {
       )}
     </ReactFlow>
   );
+}
+
+/** Sizes and ports are given. Measuring would lose those of distant nodes, which draw none. */
+function NoMeasuring() {
+  const { optionsStore } = useReactFlowStoreApi();
+  useLayoutEffect(() => optionsStore.setState({ updateNodeInternals() {} }), [optionsStore]);
+  return null;
 }
 
 const keepFlow = (flow: State["flow"]) => set({ flow });

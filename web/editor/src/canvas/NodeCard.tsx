@@ -22,8 +22,12 @@ const DETAIL_ZOOM = 0.36;
 const tellsMore = (id: string, { type }: Node) =>
   !type.toLowerCase().includes(id.toLowerCase().replace(/[^a-z]/g, ""));
 
-export const NodeCard = memo(({ id, data }: NodeProps<Element<Node>>) => {
-  const [node, shape] = [data.item, data.shape as Shape];
+export const NodeCard = ({ id, data }: NodeProps<Element<Node>>) => (
+  <Card id={id} node={data.item} shape={data.shape as Shape} />
+);
+
+/** It does not hear of its position, so dragging does not draw it again. */
+const Card = memo(({ id, node, shape }: { id: string; node: Node; shape: Shape }) => {
   const isDistant = useViewportStore(({ transform }) => transform[2] < DETAIL_ZOOM);
   const state = useStore((store) => store.activity.get(id)?.state);
   const problems = useStore(

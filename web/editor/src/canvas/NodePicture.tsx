@@ -25,11 +25,13 @@ export function NodePicture({ id, node, type, top, height }: Props) {
   const made = useStore(({ shown }) => (shown.get(id) ?? shown.get(previewId(id)))?.images);
   const loaded = loadedBy(node, type);
   const pictures = (port ? loaded && [loaded] : made)?.slice(0, MAX_TILES) ?? [];
+  // A picture that was missing gets another try when the folder changes.
+  const fileCount = port?.choices?.length;
   const columns = Math.ceil(Math.sqrt(pictures.length)) || 1;
   return (
     <div className="picture" style={{ top: top + 4, height: height - 6, "--columns": columns }}>
       {pictures.map((picture) => (
-        <Tile key={pictureUrl(picture)} picture={picture} />
+        <Tile key={pictureUrl(picture) + fileCount} picture={picture} />
       ))}
       {!pictures.length && <ImageIcon className="empty" />}
     </div>

@@ -1,9 +1,10 @@
 /** Applies what React Flow reports (moves, resizes and selections) to the store. */
 
 import type { EdgeChangeset, NodeChangeset, SelectionChange } from "@xyflow/react";
+import type { MouseEvent } from "react";
 import { update } from "../model/edits";
 import type { Item } from "../model/graph";
-import { groupMembers } from "../state/editing";
+import { groupMembers, select } from "../state/editing";
 import { edit, endGesture } from "../state/history";
 import { get, set } from "../state/store";
 import type { Element } from "./elements";
@@ -11,7 +12,13 @@ import type { Element } from "./elements";
 /** The members of the groups being dragged. They are found at the start, so none join on the way. */
 let carried: string[] | undefined;
 
+/** A plain click on one of several selected items leaves only that one selected. */
+export function onClick(event: MouseEvent, { id }: Element) {
+  if (!event.shiftKey && !event.ctrlKey && !event.metaKey) select([id]);
+}
+
 export function onDragStart(_: unknown, __: unknown, dragged: Element[]) {
+  endGesture();
   carried = groupMembers(dragged.map(({ id }) => id));
 }
 

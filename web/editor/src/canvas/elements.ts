@@ -1,6 +1,7 @@
 /** The graph as React Flow's nodes and edges. What did not change stays the same object. */
 
 import { type Edge, type Node as FlowNode, type NodeHandle, Position } from "@xyflow/react";
+import { shallow } from "zustand/shallow";
 import { type Item, type Items, type Node, titleOf, type Wire, wiresOf } from "../model/graph";
 import { inputRow, outputRow, type Row, type Shape, shapeOf, unknownOutputs } from "../model/shape";
 import type { Catalogue } from "../server/types";
@@ -13,6 +14,7 @@ const FLOW_TYPES = { node: "node", note: "note", group: "frame" } as const;
 /** A longer wire may pass behind a node, and must not seem to end there. */
 const LONG_WIRE = 320;
 
+/** Moving an item leaves `data` as it is, so take its place from `position`. */
 export type Element<Kind extends Item = Item> = FlowNode<{ item: Kind; shape?: Shape }>;
 
 export class Elements {
@@ -43,7 +45,11 @@ export class Elements {
     const oldShape = old?.data.shape;
     const names = oldShape?.isKnown === false ? oldShape.type.outputs.map(({ name }) => name) : [];
     const hasSameOutputs = String(names) === String(linked ?? []);
-    if (old?.data.item === item && old.selected === selected && hasSameOutputs) return old;
+    const position = { x: item.x, y: item.y };
+    if (old && hasSameOutputs && looksTheSame(old.data.item, item)) {
+      const isSame = old.selected === selected && shallow(old.position, position);
+      return isSame ? old : { ...old, position, selected };
+    }
 
     const shape = item.kind === "node" ? shapeOf(item, this.catalogue, linked) : undefined;
     const size = { width: item.width, height: "height" in item ? item.height : shape?.height };
@@ -51,7 +57,7 @@ export class Elements {
       id,
       type: FLOW_TYPES[item.kind],
       data: { item, shape },
-      position: { x: item.x, y: item.y },
+      position,
       selected,
       ...size,
       measured: size,
@@ -62,14 +68,15 @@ export class Elements {
   }
 
   private edge({ from, to }: Wire, selected: ReadonlySet<string>): Edge | undefined {
-    const [source, target] = [this.nodes.get(from.node)?.data, this.nodes.get(to.node)?.data];
-    const output = source?.shape && outputRow(source.shape, from.name)?.port;
-    const input = target?.shape && inputRow(target.shape, to.name)?.port;
+    const [source, target] = [this.nodes.get(from.node), this.nodes.get(to.node)];
+    const output = source?.data.shape && outputRow(source.data.shape, from.name)?.port;
+    const input = target?.data.shape && inputRow(target.data.shape, to.name)?.port;
     if (!output || !input) return undefined;
     const id = wireId(to);
     const stroke = portColor(output.type === "*" ? input.type : output.type);
-    const isOff = [source, target].some((end) => (end.item as Node).mode === "mute");
-    const isLong = Math.abs(target.item.x - source.item.x - source.item.width) > LONG_WIRE;
+    const isOff = [source, target].some((end) => (end.data.item as Node).mode === "mute");
+    const isLong =
+      Math.abs(target.position.x - source.position.x - source.data.item.width) > LONG_WIRE;
     const isFaint = isLong && !selected.has(from.node) && !selected.has(to.node);
     const fields = {
       source: from.node,
@@ -83,6 +90,8 @@ export class Elements {
     return { id, ...fields, target: to.node, targetHandle: to.name, style: { stroke } };
   }
 }
+
+const looksTheSame = (a: Item, b: Item) => a === b || shallow({ ...a, x: b.x, y: b.y }, b);
 
 function handlesOf(shape: Shape, width: number): NodeHandle[] {
   const at = ({ port, anchor }: Row<{ name: string }>, x: number) => {

@@ -57,10 +57,10 @@ function takeFocus(menu: HTMLDivElement) {
 }
 
 function navigate(event: KeyboardEvent) {
-  if (event.key === "Escape") return close();
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step) return;
+  const step = { ArrowDown: 1, ArrowUp: -1, Escape: 0 }[event.key];
+  if (step === undefined) return;
   event.preventDefault();
+  if (!step) return close();
   const buttons = [...event.currentTarget.querySelectorAll("button")];
   const index = buttons.indexOf(event.target as HTMLButtonElement);
   buttons.at(index < 0 ? Math.min(step, 0) : (index + step) % buttons.length)?.focus();

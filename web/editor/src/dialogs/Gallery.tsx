@@ -1,4 +1,5 @@
 import { CircleCheck, Download } from "lucide-react";
+import { useId } from "react";
 import { portColor, tintOf } from "../canvas/colors";
 import { counted } from "../chrome/format";
 import { fromWorkflow } from "../model/document";
@@ -33,6 +34,7 @@ export function Gallery() {
 }
 
 function Needs({ missing }: Pick<Example, "missing">) {
+  const id = useId();
   if (!missing.length) {
     return (
       <div className="needs is-ready">
@@ -41,18 +43,20 @@ function Needs({ missing }: Pick<Example, "missing">) {
     );
   }
   return (
-    <details>
-      <summary className="needs">
+    <>
+      <button type="button" className="needs" popoverTarget={id}>
         <Download /> Needs {counted(missing.length, "file")}
-      </summary>
-      {missing.map(({ name, folder, command }) => (
-        <p key={name}>
-          <strong>{name}</strong>
-          {command ? "Get it with" : "Put it in"}
-          <code>{command ?? folder}</code>
-        </p>
-      ))}
-    </details>
+      </button>
+      <div id={id} popover="auto" className="floating">
+        {missing.map(({ name, folder, command }) => (
+          <p key={name}>
+            <strong>{name}</strong>
+            {command ? "Download it with this command:" : "Put it in this folder:"}
+            <code>{command ?? folder}</code>
+          </p>
+        ))}
+      </div>
+    </>
   );
 }
 

@@ -17,6 +17,7 @@ const GESTURES = {
     { label: "Go to the next node or port", keys: ["Tab"] },
     { label: "Select a node, or link a port", keys: ["Enter"] },
     { label: "Move", keys: ["Arrows"] },
+    { label: "Weigh a prompt's word", keys: ["Ctrl+Up"] },
   ],
 };
 

@@ -107,6 +107,6 @@ export const randomKey = () => crypto.getRandomValues(new BigUint64Array(2)).joi
 
 /** "ApplyControlNet" as "Apply ControlNet", and "CLIPEncode" as "CLIP Encode". */
 export const spaced = (type: string) =>
-  type.replace(/(?<=[a-z])(?=[A-Z])(?!Net)|(?<=[A-Z]{2})(?=[A-Z][a-z])/g, " ");
+  type.replace(/(?<=[a-z])(?<!Free|Uni)(?=[A-Z])(?!Net)|(?<=[A-Z]{2})(?=[A-Z][a-z])/g, " ");
 
 export const titleOf = (node: Node) => node.title || spaced(node.type);

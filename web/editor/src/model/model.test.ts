@@ -3,6 +3,7 @@ import { parse, stringify } from "../server/json";
 import type { Catalogue, InputPort, NodeEntry, Workflow } from "../server/types";
 import { fromWorkflow, toWorkflow } from "./document";
 import { copiesOf, remove } from "./edits";
+import { reweighted } from "./emphasis";
 import { overlap } from "./geometry";
 import { type Box, type Items, nodeAt, spaced, wiresOf } from "./graph";
 import { stepped, typed } from "./numbers";
@@ -103,6 +104,12 @@ test("numbers are exact and within bounds", () => {
   ]);
   expect(stepped(2 ** 53 - 1, 2, seed)).toBe(2n ** 53n + 1n);
   expect(stepped(0.2, 1, port("amount", "FLOAT"))).toBe(0.3);
+});
+
+test("a prompt's word gains weight and loses it", () => {
+  expect(reweighted("a café door", 4, 4, 0.05)).toEqual({ from: 2, to: 6, text: "(café:1.05)" });
+  expect(reweighted("a (red door:1.05)", 4, 4, -0.05)?.text).toBe("red door");
+  expect(reweighted("a red door", 2, 10, -0.05)?.text).toBe("(red door:0.95)");
 });
 
 test("search prefers the shortest name, and a name to a description", () => {

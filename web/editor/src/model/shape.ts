@@ -4,7 +4,7 @@ import type { Catalogue, InputPort, NodeType, OutputPort } from "../server/types
 import { type Box, type Item, type Items, type Node, sourceOf, wiresOf } from "./graph";
 
 export const NODE_WIDTH = 240;
-const HEIGHTS = { header: 36, port: 24, field: 30, text: 72, more: 24, tools: 28, margin: 6 };
+const HEIGHTS = { header: 36, port: 24, field: 30, more: 24, tools: 28, margin: 6 };
 const MAX_UNFOLDED = 9;
 
 export interface Row<Port> {
@@ -73,7 +73,7 @@ export function shapeOf(node: Node, catalogue: Catalogue, linked: readonly strin
   bottom = Math.max(bottom, outputsEnd);
   const widgets = shown.filter(hasWidget).map((port) => {
     const isText = port.widget === "multiline" && !sourceOf(node.inputs[port.name]);
-    return stack(port, isText ? HEIGHTS.text : HEIGHTS.field);
+    return stack(port, isText ? textHeight(node.inputs[port.name], node.width) : HEIGHTS.field);
   });
 
   const more = folded.length ? { ...stack(null, HEIGHTS.more), hidden: folded.length } : undefined;
@@ -114,6 +114,14 @@ export function outputRow(shape: Shape, name: string): Row<OutputPort> | undefin
 
 export const inputRow = (shape: Shape, name: string) =>
   shape.inputs.find(({ port }) => port.name === name);
+
+/** From 3 to 12 lines, at a typical width of letters. Any more scroll. */
+function textHeight(text: unknown, width: number): number {
+  const perLine = (width - 32) / 6.6;
+  const paragraphs = typeof text === "string" ? text.split("\n") : [];
+  const lines = paragraphs.reduce((sum, { length }) => sum + (Math.ceil(length / perLine) || 1), 0);
+  return 18 * (Math.min(Math.max(lines, 3), 12) + 1);
+}
 
 function placeholder(linked: readonly string[]): NodeType {
   const outputs = linked.map((name) => ({ name, type: "*", help: "" }));

@@ -74,6 +74,7 @@ const edit = {
     keys: ["Ctrl+A"],
     act: () => editing.select(get().graph.items.keys()),
   },
+  none: onSelection("Select nothing", ["Escape"], () => editing.select([])),
   arrange: { label: "Tidy the layout", keys: ["L"], act: editing.arrange },
   rename: onSelection("Rename", ["F2"], () =>
     set({ renaming: [...editing.selection().keys()][0] }),

@@ -58,6 +58,7 @@ async function resume() {
     file: session?.file && { ...session.file, key: graph.key },
     followed: session?.followed ?? [],
     lastRun: session?.lastRun,
+    spentSeeds: new Map(session?.spentSeeds),
   });
 }
 

@@ -2,6 +2,7 @@
 
 import { toWorkflow } from "../model/document";
 import { randomKey } from "../model/graph";
+import type { Numeric } from "../model/numbers";
 import { parse, stringify } from "../server/json";
 import type { Workflow } from "../server/types";
 import { tell } from "./feedback";
@@ -19,7 +20,11 @@ export interface Draft {
 interface Stored {
   client: string;
   preferences: Partial<Pick<State, "theme" | "showsRuns">>;
-  session: Draft & Pick<State, "file" | "followed" | "lastRun"> & { isEdited: boolean };
+  session: Draft &
+    Pick<State, "file" | "followed" | "lastRun"> & {
+      isEdited: boolean;
+      spentSeeds: [string, Numeric][];
+    };
   drafts: Draft[];
 }
 
@@ -55,14 +60,24 @@ export function lastSession() {
 export const drafts = () => read(localStorage, "drafts") ?? [];
 
 export function keepWork() {
-  const { graph, untouched, file, followed, lastRun } = get();
+  const { graph, untouched, file, followed, lastRun, spentSeeds } = get();
   if (!graph.key) return;
   const draft = { key: graph.key, workflow: toWorkflow(graph), modified: Date.now() };
   const isEdited = graph !== untouched;
   const ownFile = file?.key === graph.key ? file : undefined;
-  const session = { ...draft, file: ownFile, followed, lastRun, isEdited };
+  const session = {
+    ...draft,
+    file: ownFile,
+    followed,
+    lastRun,
+    isEdited,
+    spentSeeds: [...spentSeeds],
+  };
 
-  const kept = drafts().filter(({ key }) => key !== graph.key);
+  const text = stringify(draft.workflow);
+  const kept = drafts().filter(
+    ({ key, workflow }) => key !== graph.key && stringify(workflow) !== text,
+  );
   if (isEdited && graph.items.size) kept.unshift(draft);
   let count = Math.min(kept.length, MAX_DRAFTS);
   while (!write(localStorage, "drafts", kept.slice(0, count)) && count > 1) count--;

@@ -1,4 +1,5 @@
-import { type ChangeEvent, useState } from "react";
+import { type ChangeEvent, type KeyboardEvent, useState } from "react";
+import { reweighted } from "../model/emphasis";
 
 interface Props {
   label: string;
@@ -28,8 +29,23 @@ function useTypedText({ label, value, onChange, onBlur }: Props) {
   };
 }
 
+function reweigh(event: KeyboardEvent<HTMLTextAreaElement>) {
+  const area = event.currentTarget;
+  const change = (event.ctrlKey || event.metaKey) && { ArrowUp: 0.05, ArrowDown: -0.05 }[event.key];
+  const edit = change && reweighted(area.value, area.selectionStart, area.selectionEnd, change);
+  if (!edit) return;
+  event.preventDefault();
+  area.setRangeText(edit.text, edit.from, edit.to, "select");
+  area.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
 export const TextArea = (props: Props) => (
-  <textarea className="nodrag nowheel" placeholder={props.label} {...useTypedText(props)} />
+  <textarea
+    className="nodrag nowheel"
+    placeholder={props.label}
+    onKeyDown={reweigh}
+    {...useTypedText(props)}
+  />
 );
 
 export const TextField = (props: Props) => (
