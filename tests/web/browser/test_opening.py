@@ -64,6 +64,27 @@ def test_masking_a_dropped_picture_keeps_its_colours(editor, base):
     assert (masked[24, 32, 3], masked[0, 0, 3]) == (0, 255)
 
 
+def test_a_picture_is_pasted_and_another_uploaded_in_its_place(editor):
+    editor.menu("New workflow")
+    editor.page.evaluate(
+        """async () => {
+            const canvas = new OffscreenCanvas(20, 10);
+            canvas.getContext("2d");
+            const png = await canvas.convertToBlob();
+            await navigator.clipboard.write([new ClipboardItem({ "image/png": png })]);
+        }"""
+    )
+    editor.press("Control+v")
+    picture = editor.node("load_image").locator("img")
+    expect(picture).to_have_js_property("naturalWidth", 20)
+    Image.new("RGB", (30, 10)).save(file := io.BytesIO(), "JPEG")
+    with editor.page.expect_file_chooser() as chooser:
+        editor.button("Upload").click()
+    upload = {"name": "café #1 & co.jpg", "mimeType": "image/jpeg", "buffer": file.getvalue()}
+    chooser.value.set_files(upload)
+    expect(picture).to_have_js_property("naturalWidth", 30)
+
+
 def test_an_unknown_node_is_saved_back_unharmed(editor, inverting):
     odd = {"image": {"from": "blank.image"}, "big": 2**63 + 1, "table": {"value": {"a": [1]}}}
     inverting["nodes"]["invert"] = {"type": "FromAPlugin", "title": "Odd", "inputs": odd}

@@ -144,6 +144,14 @@ def test_comparing_two_runs_and_restoring_the_first(editor, sampling):
     assert picture_on(editor, "save")
 
 
+def test_running_up_to_a_node_leaves_the_rest(editor, sampling):
+    editor.open(sampling)
+    editor.select("prompt", button="right")
+    editor.page.get_by_role("menuitem", name="Run up to here").click()
+    expect(editor.status("prompt")).to_have_text(TIMED)
+    expect(editor.button("Run")).to_contain_text("4 nodes")
+
+
 def test_a_problem_shows_on_its_input_before_any_run(editor, sampling):
     sampling["nodes"]["checkpoint"]["inputs"]["ckpt_name"] = "absent.safetensors"
     editor.open(sampling)
