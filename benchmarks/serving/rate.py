@@ -9,7 +9,6 @@ import argparse
 import asyncio
 import itertools
 import random
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -70,21 +69,28 @@ def main() -> None:
     parser.add_argument("--peer")
     parser.add_argument("--jobs", type=int, default=5000)
     parser.add_argument("--clients", type=int, default=50)
-    parser.add_argument("--rounds", type=int, default=2)
     options, flags = parser.parse_known_args()
     colours = itertools.count(random.randrange(2**23))
     with tempfile.TemporaryDirectory() as base, serving(Path(base), *flags) as server:
-        urls = {"Sfumato": server.url} | ({"peer": options.peer} if options.peer else {})
-        megabytes = []
+        process = psutil.Process(server.process.pid)
         for load in (listening, polling):
-            rates: dict[str, list[float]] = {name: [] for name in urls}
-            for _, (name, url) in itertools.product(range(options.rounds), urls.items()):
-                rates[name].append(jobs_a_second(load, url, colours, options.jobs, options.clients))
-                if name == "Sfumato":
-                    megabytes.append(psutil.Process(server.process.pid).memory_info().rss >> 20)
-            medians = (f"{name} {statistics.median(each):.0f}" for name, each in rates.items())
-            print(f"Jobs a second, {load.__name__}: {', '.join(medians)}", flush=True)
-    print(f"Sfumato's megabytes after each {options.jobs:,} jobs: {megabytes}")
+            megabytes: list[int] = []
+            watched = _noting_memory(colours, process, megabytes)
+            rate = jobs_a_second(load, server.url, watched, options.jobs, options.clients)
+            print(f"Sfumato, {load.__name__}: {rate:.0f} jobs a second", flush=True)
+            print(f"  megabytes at each 500 sent: {megabytes}", flush=True)
+            if options.peer:
+                rate = jobs_a_second(load, options.peer, colours, options.jobs, options.clients)
+                print(f"The peer, {load.__name__}: {rate:.0f} jobs a second", flush=True)
+
+
+def _noting_memory(
+    colours: Iterator[int], process: psutil.Process, megabytes: list[int]
+) -> Iterator[int]:
+    for count in itertools.count(1):
+        if count % 500 == 0:
+            megabytes.append(process.memory_info().rss >> 20)
+        yield next(colours)
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ async def pictures(
             if midway and left <= len(jobs) / 2:
                 midway()
                 midway = None
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.05 if midway or left <= 2 else 0.3)
         ends = [await (await http.get(f"/sfumato/jobs/{j['prompt_id']}")).json() for j in jobs]
     if failures := [end["failure"] for end in ends if end["failure"]]:
         raise RuntimeError(failures[0])
@@ -104,10 +104,10 @@ def kill_a_worker() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=24)
+    parser.add_argument("--jobs", type=int, default=16)
     parser.add_argument("--side", type=int, default=256)
-    parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     prompts = [picture_job(seed, options.side, options.steps) for seed in range(options.jobs + 4)]
     warm_up, prompts = prompts[:4], prompts[4:]

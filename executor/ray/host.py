@@ -19,6 +19,9 @@ from executor.ray.files import RelayedFolders
 from executor.upkeep import PRUNE_SECONDS, prune
 from executor.worker import LocalWorker, run_to_the_end
 
+GATHER_SECONDS = 0.1
+"""A call costs both ends a millisecond, so events wait for company."""
+
 Factory = Callable[[Share], Environment]
 """It is pickled, and called in the worker's process."""
 
@@ -47,6 +50,7 @@ class _Controls:
 class Host(Observer):
     def __init__(self) -> None:
         self._outbox: SimpleQueue[Report | Question] = SimpleQueue()
+        self._is_urgent = threading.Event()
         self._answers: dict[str, Future[Any]] = {}
         self._controls: dict[str, _Controls] = {}
 
@@ -74,6 +78,8 @@ class Host(Observer):
         mail: list[Report | Question] = []
         with suppress(Empty):
             mail.append(self._outbox.get(timeout=1))
+            self._is_urgent.wait(GATHER_SECONDS)
+            self._is_urgent.clear()
             while True:
                 mail.append(self._outbox.get_nowait())
         kept, previewed = [], set()
@@ -112,11 +118,13 @@ class Host(Observer):
         outcome = run_to_the_end(self._worker, job, self, self._controls[job.id].cancelled)
         del self._controls[job.id]
         self.notify(job, Finished(outcome))
+        self._is_urgent.set()
 
     def _ask(self, function: Callable[..., object], *arguments: object) -> Any:
         ticket = uuid.uuid4().hex
         future = self._answers[ticket] = Future()
         self._outbox.put(Question(ticket, function, arguments))
+        self._is_urgent.set()
         return future.result()
 
     def _prune(self) -> None:

@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayActorError, RayError
 
 from executor.environment import Device
 from executor.events import Finished, Observer
@@ -19,7 +19,7 @@ from executor.worker import WorkerDied
 from graph import Folders, Registry
 from graph.folders import MEDIA_KINDS, FileNameError
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.05
 REMEMBERED_MODELS = 16
 
 Models = Mapping[object, int]
@@ -130,9 +130,11 @@ def _follow(
     actor: Any, inbox: Inbox, job: Job, observer: Observer, cancelled: threading.Event
 ) -> Outcome:
     told = False, observer.wants_previews(job)
-    # If the worker is dead, the inbox hears so as soon as it takes no more jobs.
-    with suppress(ray.exceptions.RayActorError):
+    try:
         ray.get(actor.submit.remote(job, told[1]))
+    except RayActorError:
+        # It may only be out of reach. Once it is surely dead, the inbox hears so.
+        ray.kill(actor)
     while True:
         with suppress(Empty):
             match inbox.get(timeout=POLL_SECONDS):
