@@ -37,7 +37,7 @@ def load_upscaler(file: WeightsFile) -> UpscaleModel:
         import spandrel
     except ImportError as error:
         raise DiffusionError(
-            "Upscale models need spandrel. Install it with: pip install 'sfumato[upscale]'"
+            "Upscale models need spandrel. Install it with: pip install spandrel"
         ) from error
     tensors = dict(file.open())
     try:
