@@ -9,6 +9,7 @@ from sfumato.folders import BUNDLED
 from tests.toys import put
 from web.app import create_app
 from web.page import add_editor
+from web.page.gallery import Gallery
 
 TOKEN = "open-sésame"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -18,7 +19,7 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 async def http(aiohttp_client, toys, tmp_path):
     environment = toys.environment(tmp_path)
     app = create_app(environment, LocalWorker(environment), token=TOKEN)
-    add_editor(app, tmp_path, BUNDLED)
+    add_editor(app, tmp_path, Gallery(BUNDLED, lambda workflow: []))
     return await aiohttp_client(app)
 
 

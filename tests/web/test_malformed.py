@@ -17,6 +17,7 @@ from tests.damage import damaged, garbled
 from tests.graph.test_reader_properties import API, EDITOR, OURS
 from web.app import create_app
 from web.page import add_editor
+from web.page.gallery import Gallery
 
 TEXTS = ["", "x", "a.png", "-1", "9" * 30, "9" * 5000, "%00", "%ff", "%ED%A0%80", "..%2Fx", "a;b"]
 TEXTS += ["input", "temp", "saved", "checkpoints", "rgb", "a", "webp;-5", "jpeg;x", "a.png/b"]
@@ -35,7 +36,7 @@ FIELDS = {
 async def http(aiohttp_client, toys, tmp_path):
     environment = toys.environment(tmp_path)
     app = create_app(environment, LocalWorker(environment))
-    add_editor(app, tmp_path, BUNDLED)
+    add_editor(app, tmp_path, Gallery(BUNDLED, lambda workflow: []))
     for kind in ("input", "output"):
         (tmp_path / kind).mkdir()
         Image.new("RGBA", (4, 4)).save(tmp_path / kind / "a.png")

@@ -132,6 +132,7 @@ async def test_a_socket_that_is_never_read_costs_others_nothing(http, monkeypatc
             kinds.append("preview" if isinstance(message.data, bytes) else message.json()["type"])
     assert "preview" in kinds
     assert silent not in http.app[BACKEND].hub.named("me")
+    stuck._conn.transport.abort()
 
 
 async def test_a_bystander_hears_the_last_count_but_not_every_change(http):
