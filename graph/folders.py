@@ -1,5 +1,6 @@
 """How names in workflows and requests reach files, without ever leaving their folder."""
 
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -9,6 +10,9 @@ from graph.files import Content, Stamp
 from graph.problems import brief
 
 MEDIA_KINDS = ("input", "output", "temp")
+
+_REFUSED = '<>:"|?*' if os.name == "nt" else ""
+"""After a colon, Windows would write to a hidden stream of another file."""
 
 
 class FileNameError(ValueError):
@@ -62,7 +66,7 @@ def relative_name(name: str) -> str:
     # Windows drops trailing dots and spaces, so ".. " climbs too, and "./C:" names a drive.
     if path.anchor or any(not part.strip(". ") or part[1:2] == ":" for part in path.parts):
         raise FileNameError(f"{brief(name)} points outside its folder. Use a name inside it.")
-    if any(character < " " or "\ud800" <= character <= "\udfff" for character in name):
+    if any(each < " " or each in _REFUSED or "\ud800" <= each <= "\udfff" for each in name):
         raise FileNameError(f"{brief(name)} has a character that file names cannot hold.")
     if len(name.encode()) > 1000 or any(len(part.encode()) > 255 for part in path.parts):
         raise FileNameError(f"{brief(name)} is too long for a file name.")

@@ -3,15 +3,18 @@
 import os
 import re
 import secrets
+import shlex
+import subprocess
 from pathlib import Path
 
 from graph.files import Content, Stamp, stamp
 from graph.folders import MEDIA_KINDS, MissingFileError, SavedFile, relative_name, split_prefix
-from graph.problems import brief
+from graph.problems import brief, suggest
+from sfumato import catalogue
 from sfumato.listing import Listing
 from sfumato.model_paths import MODEL_KINDS, read_extra_paths, standard_paths
 from sfumato.numbering import Numbering
-from sfumato.settings import Settings, absolute
+from sfumato.settings import DEFAULT_BASE, Settings, absolute
 
 BUNDLED = Path(__file__).parent / "examples"
 """The examples' own `input` and `models`, searched after the user's."""
@@ -21,6 +24,21 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", "
 TEXT_SUFFIXES = {"configs": (".yaml", ".yml"), "workflows": (".json",)}
 
 _TAGGED = re.compile(rf"(.*) \[({'|'.join(MEDIA_KINDS)})\]")
+
+
+def examples() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.json"))}
+
+
+def workflow_file(name: Path | str) -> Path:
+    """The file at a path or, if there is none, the example of that name."""
+    path = Path(name).expanduser()
+    if path.is_file() or path.suffix or len(path.parts) != 1:
+        return path
+    if (example := examples().get(path.name)) is None:
+        advice = suggest(path.name, examples()) or " See `sfumato examples`."
+        raise FileNotFoundError(f"There is no file or example {brief(path.name)}.{advice}")
+    return example
 
 
 class DiskFolders:
@@ -65,8 +83,8 @@ class DiskFolders:
 
     def names(self, kind: str) -> list[str]:
         if kind not in self._listings:
-            suffixes = PICTURE_SUFFIXES if kind in MEDIA_KINDS else MODEL_SUFFIXES
-            suffixes = TEXT_SUFFIXES.get(kind, suffixes)
+            usual = PICTURE_SUFFIXES if kind in MEDIA_KINDS else MODEL_SUFFIXES
+            suffixes = TEXT_SUFFIXES.get(kind, usual)
             self._listings[kind] = [Listing(folder, suffixes) for folder in self._searched(kind)]
         return sorted({name for listing in self._listings[kind] for name in listing.names()})
 
@@ -79,7 +97,18 @@ class DiskFolders:
                 return path
         first, *others = self.paths(kind)
         folders = " or ".join(map(str, [first, *filter(Path.is_dir, others)]))
-        raise MissingFileError(f"There is no file {brief(name)}. Put it in {folders}.")
+        command = self.download_command(kind, name)
+        cure = f"Put it in {folders}" + f", or run `{command}`" * bool(command)
+        raise MissingFileError(f"There is no file {brief(name)}. {cure}.")
+
+    def download_command(self, kind: str, name: str) -> str | None:
+        """What to type in this system's shell to get a file, if it is a known one."""
+        if kind in MEDIA_KINDS or (known := catalogue.find(name)) is None or known.kind != kind:
+            return None
+        words = ["sfumato", "models", "get", known.name]
+        if self.base != DEFAULT_BASE.expanduser():
+            words += ["--base-directory", str(self.base)]
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
     def save(self, kind: str, prefix: str, suffix: str, data: Content) -> SavedFile:
         subfolder, stem = split_prefix(prefix)

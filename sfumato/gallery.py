@@ -1,6 +1,5 @@
 """What the editor's gallery is told: which files a workflow lacks, and how to get each."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,9 +14,7 @@ from graph.folders import MissingFileError
 from graph.validation import validate
 from graph.workflow import Workflow
 from nodes.annotators import FOLDER, find_weights
-from sfumato import catalogue
 from sfumato.folders import DiskFolders
-from sfumato.settings import DEFAULT_BASE
 from web.page.gallery import MissingFile
 
 
@@ -26,16 +23,9 @@ def missing_files(
 ) -> list[MissingFile]:
     wanted = [*_named(workflow, registry, folders), *_annotator_weights(workflow, folders)]
     return [
-        MissingFile(name, str(folders.directory(kind)), _command(name, folders.base))
+        MissingFile(name, str(folders.directory(kind)), folders.download_command(kind, name))
         for kind, name in dict.fromkeys(wanted)
     ]
-
-
-def _command(name: str, base: Path) -> str | None:
-    if (known := catalogue.find(name)) is None:
-        return None
-    place = [] if base == DEFAULT_BASE.expanduser() else ["--base-directory", str(base)]
-    return shlex.join(["sfumato", "models", "get", known.name, *place])
 
 
 def _named(

@@ -14,11 +14,12 @@ from executor.worker import LocalWorker
 from graph.reading import read_bytes, read_file
 from graph.validation import validate
 from graph.workflow import Workflow
+from sfumato.folders import workflow_file
 from sfumato.settings import Settings
 from sfumato.wiring import build_environment
 
 WorkflowSource = Workflow | Mapping[str, Any] | Path | str
-"""A workflow in any readable format, or the path of a file that holds one."""
+"""A workflow in any readable format, the path of a file that holds one, or an example's name."""
 
 
 class JobError(RuntimeError):
@@ -64,7 +65,7 @@ class Runner:
         """
         registry, folders = self.environment.registry, self.environment.folders
         if isinstance(workflow, Path | str):
-            workflow = read_file(Path(workflow), registry)
+            workflow = read_file(workflow_file(workflow), registry)
         elif not isinstance(workflow, Workflow):
             workflow = read_bytes(json.dumps(workflow).encode(), registry)
         workflow = workflow.with_inputs(inputs or {})

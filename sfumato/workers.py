@@ -25,7 +25,7 @@ def open_worker(
             yield environment, local
         return
     if find_spec("ray") is None:
-        raise ValueError("--workers and --ray need the extra: pip install '.[ray]' in Sfumato.")
+        raise ValueError("--workers and --ray need Ray. Install it with: pip install ray")
     if ":" in settings.device:
         raise ValueError("Ray gives each worker its GPU. Choose them with CUDA_VISIBLE_DEVICES.")
     import torch

@@ -1,7 +1,6 @@
 """Opening the port, and serving on it until told to stop."""
 
 import ipaddress
-import os
 import socket
 
 from aiohttp import web
@@ -14,7 +13,7 @@ def listen(address: str, port: int) -> socket.socket:
     try:
         return socket.create_server((address, port), family=family, backlog=BACKLOG)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown address"
+        reason = str(error.strerror).partition(" (while")[0].rstrip(".")
         cure = "Try another --port or --listen."
         raise OSError(f"Cannot listen on {address}, port {port}: {reason}. {cure}") from None
 

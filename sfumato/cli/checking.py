@@ -7,12 +7,19 @@ from typing import Annotated
 
 import typer
 
-from sfumato.cli.options import BaseDirectory, ExtraModelPaths, InputDirectory
+from sfumato.cli.options import (
+    WORKFLOW_HELP,
+    BaseDirectory,
+    ExtraModelPaths,
+    InputDirectory,
+    WorkflowFile,
+)
+from sfumato.folders import DiskFolders, workflow_file
 from sfumato.settings import DEFAULT_BASE, Settings
 
 
 def check(
-    files: list[Path],
+    files: Annotated[list[Path], typer.Argument(help=WORKFLOW_HELP)],
     no_files: Annotated[
         bool, typer.Option("--no-files", help="Do not look for models and pictures.")
     ] = False,
@@ -23,7 +30,6 @@ def check(
     """Report every problem in workflows, without running them."""
     from graph.reading import read_file
     from graph.validation import validate
-    from sfumato.folders import DiskFolders
     from sfumato.wiring import load_registry
 
     settings = Settings(base_directory, input_directory, None, extra_model_paths or ())
@@ -32,7 +38,7 @@ def check(
     failed = False
     for file in files:
         try:
-            validate(read_file(file, registry), registry, folders).require_valid()
+            validate(read_file(workflow_file(file), registry), registry, folders).require_valid()
         except (ValueError, OSError) as error:
             failed = True
             for line in explain(error).splitlines():
@@ -42,14 +48,14 @@ def check(
     raise typer.Exit(failed)
 
 
-def convert(file: Path, base_directory: BaseDirectory = DEFAULT_BASE) -> None:
-    """Print a workflow, or the one in a saved picture, in Sfumato's format."""
+def convert(file: WorkflowFile, base_directory: BaseDirectory = DEFAULT_BASE) -> None:
+    """Print a workflow in Sfumato's format."""
     from executor.jobs import Notice
     from graph.reading import read_file
     from graph.workflow import to_document
     from sfumato.wiring import load_registry
 
-    workflow = read_file(file, load_registry(Settings(base_directory)))
+    workflow = read_file(workflow_file(file), load_registry(Settings(base_directory)))
     for node_id, note in workflow.notes.items():
         print(f"Warning: {Notice(node_id, note)}", file=sys.stderr)
     print(json.dumps(to_document(workflow), indent=2))

@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
+WORKFLOW_HELP = "A workflow in any format, a saved picture, or a name from `sfumato examples`."
+
+WorkflowFile = Annotated[Path, Argument(help=WORKFLOW_HELP)]
 BaseDirectory = Annotated[
     Path,
     Option(
@@ -30,6 +33,7 @@ ExtraModelPaths = Annotated[
     list[Path] | None,
     Option(
         "--extra-model-paths-config",
+        metavar="FILE",
         envvar="SFUMATO_EXTRA_MODEL_PATHS_CONFIG",
         help="A YAML file that names more model folders.",
     ),

@@ -1,5 +1,6 @@
 """`sfumato run` and `sfumato demo`."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -15,21 +16,27 @@ from sfumato.cli.options import (
     Precision,
     Ray,
     Workers,
+    WorkflowFile,
 )
+from sfumato.folders import examples, workflow_file
 from sfumato.settings import DEFAULT_BASE, Settings
 
-DEMO = Path(__file__).parents[1] / "examples" / "edges.json"
+DEMO = "edges"
 
 
 def run(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    file: WorkflowFile,
     sets: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="NODE.INPUT=VALUE", help="Replace an input."),
+        typer.Option("--set", metavar="NODE.INPUT=VALUE", help="Replace an input. Repeatable."),
     ] = None,
     sweeps: Annotated[
         list[str] | None,
-        typer.Option("--sweep", metavar="NODE.INPUT=A,B,C", help="Run each, and draw a grid."),
+        typer.Option(
+            "--sweep",
+            metavar="NODE.INPUT=A,B,C",
+            help="Run each value, and draw a grid. Several give every combination.",
+        ),
     ] = None,
     alone: Annotated[
         bool, typer.Option("--alone", help="Remake this picture without the rest of its batch.")
@@ -43,10 +50,10 @@ def run(
     workers: Workers = None,
     ray: Ray = None,
 ) -> None:
-    """Run a workflow, or the one in a saved picture, and print the files written."""
+    """Run a workflow, and print the files written."""
     folders = base_directory, input_directory, output_directory, extra_model_paths or ()
     settings = Settings(*folders, device, precision)
-    _run(file, settings, sets or (), sweeps or (), alone, workers, ray)
+    _run(workflow_file(file), settings, sets or (), sweeps or (), alone, workers, ray)
 
 
 def demo(
@@ -55,7 +62,8 @@ def demo(
     precision: Precision = "auto",
 ) -> None:
     """Run the starter workflow, which needs no download."""
-    _run(DEMO, Settings(base_directory, device=device, precision=precision))
+    _run(examples()[DEMO], Settings(base_directory, device=device, precision=precision))
+    print("`sfumato serve` opens this workflow in the editor.", file=sys.stderr)
 
 
 def _run(

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from PIL import Image
 
 from sfumato.cli import main
 from sfumato.folders import BUNDLED
-from tests.toys import document
+from tests.toys import document, put
 
 ROOT = Path(__file__).parents[2]
 PLAIN = document(
@@ -79,6 +80,28 @@ def test_the_demo_makes_a_picture(sfumato):
     status, out, _ = sfumato("demo")
     assert status == 0
     assert np.asarray(Image.open(out.splitlines()[0])).std() > 10
+
+
+def test_a_missing_model_comes_with_the_command_that_gets_it(sfumato, tmp_path):
+    status, _, err = sfumato("run", "canny_controlnet")
+    assert status == 1
+    assert f"or run `sfumato models get sd15 --base-directory {tmp_path}`" in err
+
+
+def test_the_reference_finds_plugins_and_comfyuis_names(sfumato):
+    sfumato("nodes", "new", "glow")
+    status, out, _ = sfumato("nodes", "reference", "Glow", "CLIPTextEncode")
+    assert status == 0
+    assert "| `amount` | `FLOAT` | `0.5` | 1 is white. From 0 to 1. |" in out
+    assert "### CLIPEncode" in out
+    assert "Did you mean 'KSampler'" in sfumato("nodes", "reference", "KSamplr")[2]
+
+
+def test_a_pipe_gets_any_name_whatever_its_code_page(tmp_path):
+    put(tmp_path, "models/loras/墨.safetensors", "")
+    command = [sys.executable, "-m", "sfumato", "models", "list", "--base-directory", tmp_path]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert os.fsencode("墨") in subprocess.check_output(command, cwd=ROOT, env=environment)
 
 
 def test_help_does_not_import_torch():

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from graph.folders import MissingFileError
+from graph.folders import FileNameError, MissingFileError
 from sfumato.folders import DiskFolders
 from sfumato.settings import Settings
 from tests.toys import put
@@ -25,6 +25,12 @@ def test_models_are_found_in_subfolders_and_through_links(folders, tmp_path):
     assert folders.find("loras", "styles\\ink.safetensors") == ink
     with pytest.raises(MissingFileError, match="Put it in"):
         folders.find("loras", "styles")
+
+
+def test_names_that_windows_cannot_hold_are_refused_there(folders, monkeypatch):
+    monkeypatch.setattr("graph.folders._REFUSED", ":")
+    with pytest.raises(FileNameError, match="character"):
+        folders.save("output", "notes.txt:hidden", ".png", b"")
 
 
 def test_a_folder_is_read_again_only_after_a_change(folders, tmp_path, monkeypatch):
