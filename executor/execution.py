@@ -165,7 +165,7 @@ def _explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, MemoryError) or re.search("out of memory|allocate memory", str(error)):
         return "Out of memory. Use a smaller picture or batch."
-    return f"{type(error).__name__}: {error}"
+    return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
 
 
 def _summary(value: object) -> str:

@@ -45,6 +45,7 @@ class Output:
     type: str
     help: str = ""
     is_list: bool = False
+    may_be_none: bool = False
 
 
 def fits(given: str, wanted: str) -> bool:
@@ -78,8 +79,11 @@ def read_output(name: str | None, annotation: Any) -> Output:
     """An output without a name is called after its type."""
     hint = _Hint(annotation)
     port_type = hint.port_type()
+    if port_type == "TUPLE" and not hint.mark(Port):
+        raise TypeError("Return a NamedTuple for several outputs, or give the tuple a Port.")
     name = name or ("value" if port_type == ANY else port_type.lower())
-    return Output(name, port_type, hint.mark(str) or "", list in hint.wrappers)
+    help_text = hint.mark(str) or ""
+    return Output(name, port_type, help_text, list in hint.wrappers, NoneType in hint.wrappers)
 
 
 class _Hint:
@@ -98,6 +102,7 @@ class _Hint:
                 self.wrappers.add(origin)
             elif origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
                 (annotation,) = (part for part in arguments if part is not NoneType)
+                self.wrappers.add(NoneType)
             else:
                 break
         self.options = arguments if origin is Literal else ()

@@ -181,7 +181,7 @@ class _Validator:
             if value is port.default:
                 return value
             message = f"Expected a link from a {port.type} output, not {brief(value)}."
-            raise BadValue("wrong_type", message)
+            raise BadValue("wrong_type", f'{message} Write {{"from": "node.output"}}.')
         if port.is_list:
             items = value if isinstance(value, list | tuple) else [value]
             return [self.item(port, item) for item in items]
@@ -202,7 +202,8 @@ class _Validator:
                 advice = suggest(value, self.folders.names(port.folder))
                 raise BadValue("missing_file", f"{error}{advice}") from None
         except FileNameError as error:
-            raise BadValue("missing_file", str(error)) from None
+            place = f" The folder is {self.folders.directory(port.folder)}." if self.folders else ""
+            raise BadValue("missing_file", f"{error}{place}") from None
 
     def source(self, port: Input, link: Link) -> Source | None:
         """None if the link comes from a node of unknown type, which has its own problem."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import traceback
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -12,6 +11,7 @@ from graph.catalogue import PluginReport
 from graph.definition import definitions_in
 from graph.files import Stamp, stamp
 
+from .blame import answerable, place_in
 from .classic.guard import guarded
 from .classic.host import Host
 from .classic.nodes import ClassicNode
@@ -67,13 +67,20 @@ class Loading:
         if lacking := ", ".join(lacking_libraries(path)):
             self.warnings.append(f"It lists libraries that are not installed: {lacking}.")
         if re.search(rb"(from|import) sfumato", source) and b"NODE_CLASS_MAPPINGS" not in source:
-            for definition in definitions_in(import_afresh(self.plugin.module, path)):
-                revised = replace(definition, revision=f"{definition.revision}-{revision}")
-                self.nodes[definition.name] = on_copies(revised)
+            self._load_native(path, revision)
         else:
             with guarded(keep=[path, host.folders.base]):
                 self._load_classic(path, host, revision)
         self._source = ""
+
+    def _load_native(self, path: Path, revision: str) -> None:
+        for found in definitions_in(import_afresh(self.plugin.module, path)):
+            # The module's name, which is the default category, is one that we made up.
+            category = self.plugin.name if found.category == self.plugin.module else found.category
+            revised = replace(found, category=category, revision=f"{found.revision}-{revision}")
+            self.nodes[found.name] = answerable(on_copies(revised), self._stamps)
+        if not self.nodes:
+            self.warnings.append("It has no function under @node.")
 
     def _load_classic(self, path: Path, host: Host, revision: str) -> None:
         module = import_afresh(self.plugin.module, path, host.import_module)
@@ -94,10 +101,8 @@ class Loading:
             library = error.name.partition(".")[0]
             if library != self.plugin.module.partition(".")[0]:
                 return f"It needs the library {error.name}. Install that, and restart Sfumato."
-        frames = reversed(traceback.extract_tb(error.__traceback__))
-        frame = next((each for each in frames if Path(each.filename) in self._stamps), None)
-        place = f" ({Path(frame.filename).name}, line {frame.lineno})" if frame else ""
-        return f"{type(error).__name__}: {str(error)[:500]}{place}"
+        place = place_in(self._stamps, error)
+        return f"{type(error).__name__}: {str(error)[:500]} {place}".rstrip()
 
 
 def _letters(text: str) -> str:

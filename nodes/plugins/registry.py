@@ -12,6 +12,7 @@ from graph import NodeDefinition, Registry
 from graph.catalogue import Catalogue, PluginReport
 from graph.comfy.aliases import ALIASES
 from graph.comfy.refusals import REFUSED
+from graph.problems import suggest
 
 from .classic.host import Host
 from .finding import Plugin, in_folders, installed
@@ -89,6 +90,8 @@ class PluginRegistry(Catalogue):
     def excuse(self, name: str) -> str:
         if name in REFUSED:
             return REFUSED[name]
+        if name in ALIASES:
+            return f"That is ComfyUI's name. In Sfumato's format, write {ALIASES[name].type!r}."
         failed = []
         for plugin, attempt in self._attempts.items():
             loading = attempt.loading
@@ -101,7 +104,9 @@ class PluginRegistry(Catalogue):
                 if warning.startswith(f"{name} is left out."):
                     return f"It is in the plugin {plugin}, but {warning}"
             failed += [plugin] * bool(loading.error)
-        return f"These plugins did not load: {', '.join(failed)}." if failed else ""
+        if not failed:
+            return ""
+        return f"These plugins did not load: {', '.join(failed)}.{suggest(name, self)}"
 
     def reports(self) -> list[PluginReport]:
         return [

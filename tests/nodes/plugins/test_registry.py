@@ -9,7 +9,7 @@ import torch
 from typer.testing import CliRunner
 
 from nodes.plugins import registry
-from sfumato import WorkflowError
+from sfumato import JobError, WorkflowError
 from sfumato.cli import app
 from tests import tiny
 from tests.toys import document, put
@@ -20,6 +20,44 @@ PLAIN = ("EmptyImage", {"width": 8, "height": 8, "color": 0xFFFFFF})
 
 def number(name, expression="1", head=""):
     return f"from sfumato import node\n{head}\n@node\ndef {name}() -> int:\n return {expression}\n"
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ("image[0]", r"image must be .* \[batch, height, width, channels\], not .* \[8, 8, 3\]"),
+        ("image.byte()", "not torch.uint8"),
+        ("image.numpy()", "not a ndarray"),
+        ("None", "not None"),
+        ("image.glow()", r"AttributeError: .* \(mine.py, line 4\)"),
+    ],
+)
+def test_a_plugins_mistake_is_its_own_and_saves_nothing(bench, result, words):
+    head = "from sfumato import Image, node\n@node\ndef mine(image: Image) -> Image:"
+    bench.write("mine.py", f"{head}\n return {result}")
+    mine, save = ("Mine", {"image": "@a.image"}), ("SaveImage", {"images": "@b.image"})
+    with pytest.raises(JobError, match=f"Node 'b'.*{words}"):
+        bench.run(a=PLAIN, b=mine, c=save)
+    assert not list(bench.base.rglob("*.png"))
+
+
+def test_a_mask_may_be_none_if_its_type_says_so(bench):
+    bench.write("mine.py", "from sfumato import Mask, node\n@node\ndef mine() -> Mask | None: ...")
+    assert bench.values(a=("Mine", {})) == [None]
+
+
+def test_a_beginners_slips_are_named(bench):
+    bench.write("sound.py", number("one"))
+    bench.write("bare.py", number("two").replace("@node", ""))
+    bench.write("pair.py", number("three").replace("-> int", "-> tuple[int, int]"))
+    reports = bench.reports()
+    assert bench.registry["One"].category == "sound"
+    assert reports["bare"].warnings == ["It has no function under @node."]
+    assert "NamedTuple" in reports["pair"].error
+    with pytest.raises(WorkflowError, match=r"did not load: pair\. Did you mean 'KSampler'"):
+        bench.run(a=("KSamplr", {}))
+    with pytest.raises(WorkflowError, match=r"ComfyUI's name.*'CLIPEncode'"):
+        bench.run(a=("CLIPTextEncode", {}))
 
 
 def test_an_edit_reloads_one_plugin_and_spoils_only_its_results(bench):
