@@ -4,7 +4,7 @@ READY := .venv/ready
 NPM := npm --prefix web/editor
 MODULES := web/editor/node_modules/.package-lock.json
 
-.PHONY: demo serve test lint format editor editor-check
+.PHONY: demo serve test lint format docs editor editor-check
 
 demo: $(READY)
 	$(BIN)/sfumato demo --base-directory .
@@ -24,6 +24,9 @@ lint: $(READY)-dev
 format: $(READY)-dev
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
+
+docs: $(READY)
+	$(BIN)/sfumato nodes reference > docs/nodes.md
 
 # Only these two need Node, since the built editor is committed.
 editor: $(MODULES)
