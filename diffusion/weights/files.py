@@ -50,6 +50,8 @@ class WeightsFile:
     path: Path
     size: int
     modified_ns: int
+    changed_ns: int
+    """Unlike the date of modification, copying and unpacking cannot carry this one over."""
 
     @classmethod
     def at(cls, path: Path) -> Self:
@@ -57,7 +59,7 @@ class WeightsFile:
             status = path.stat()
         except OSError as error:
             raise ModelFileError(f"{path.name} cannot be read: {error.strerror}.") from error
-        return cls(path.absolute(), status.st_size, status.st_mtime_ns)
+        return cls(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     @property
     def name(self) -> str:

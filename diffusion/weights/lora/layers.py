@@ -31,6 +31,7 @@ _FACTOR = re.compile(
     r"|\.lora_(?P<magnitude>magnitude)_vector(\.default)?(\.weight)?$"
     r"|\.(?P<plain>alpha|dora_scale|diff|diff_b|[wb]_norm|hada_w[12]_[ab]|lokr_w[12](_[ab])?)$"
 )
+_PEFT_STEM = "adapter_model"
 _SYNONYMS = {"A": "down", "B": "up", "w_norm": "diff", "b_norm": "diff_b"}
 _UNSUPPORTED = {
     "hada_t1": "LoHa with Tucker factors",
@@ -51,7 +52,12 @@ class LoraFile:
     @classmethod
     def at(cls, path: Path) -> Self:
         config = path.with_name("adapter_config.json")
-        return cls(WeightsFile.at(path), WeightsFile.at(config) if config.is_file() else None)
+        # PEFT's own name for the weights shows which of a folder's LoRAs the settings belong to.
+        is_own = path.stem == _PEFT_STEM or not any(
+            path.with_name(_PEFT_STEM + ending).exists() for ending in (".safetensors", ".bin")
+        )
+        found = is_own and config.is_file()
+        return cls(WeightsFile.at(path), WeightsFile.at(config) if found else None)
 
 
 class Target(NamedTuple):

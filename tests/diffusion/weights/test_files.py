@@ -2,6 +2,7 @@ import json
 import os
 import struct
 import sys
+import time
 import types
 import zipfile
 
@@ -153,3 +154,13 @@ def test_a_rewritten_file_is_another_file(tmp_path):
     assert_holds(path, {"b": torch.ones(1)})
     with pytest.raises(ModelFileError, match="changed while it was in use"):
         old.open()
+
+
+def test_a_file_swapped_for_one_of_equal_size_and_date_is_another_value(tmp_path):
+    for name in "ab":
+        save_file({name: torch.ones(1)}, tmp_path / name)
+        os.utime(tmp_path / name, (1, 1))
+    assert list(WeightsFile.at(tmp_path / "a").shapes) == ["a"]
+    time.sleep(0.02)  # The clock of a file system ticks.
+    (tmp_path / "b").replace(tmp_path / "a")
+    assert list(WeightsFile.at(tmp_path / "a").shapes) == ["b"]

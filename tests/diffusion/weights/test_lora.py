@@ -260,3 +260,10 @@ def test_loras_come_and_go_without_wearing_the_model(tmp_path):
         torch.testing.assert_close(loaded(model)[1], merged_weights(model.recipe, torch.float32))
         again, weights = loaded(base)
         assert again is network and all(weights[key].equal(first[key]) for key in first)
+
+
+def test_the_peft_settings_of_another_lora_in_the_folder_are_not_used(changes, tmp_path):
+    tensors, product = factors(f"unet.{ATTENTION}.to_q", names=PEFT)
+    (tmp_path / "adapter_config.json").write_text(json.dumps({"lora_alpha": 8}))
+    (tmp_path / "adapter_model.safetensors").touch()
+    torch.testing.assert_close(changes(tensors)[0], {QUERY: product})
