@@ -12,11 +12,14 @@ from diffusion.conditioning import Area, Condition, Conditioning, Window
 from diffusion.latent import CELL
 from diffusion.resize import fit_batch, mask_batch
 from diffusion.sampling.fitting import OpenCondition, mask_bounds, proportional_area
+from diffusion.text.chunks import CHUNK_LENGTH, MAX_CHUNKS
 from graph import Range, node
 
 from .context import Context
 from .latents import LatentSide, Offset
 from .ports import Fraction, Mask
+
+MAX_CONDITIONS = 256
 
 Strength = Annotated[float, Range(0, 10, 0.01), "Its weight where conditions overlap."]
 
@@ -26,7 +29,10 @@ def conditioning_combine(
     conditioning_1: Conditioning, conditioning_2: Conditioning
 ) -> Conditioning:
     """Run both at every step, and average what they predict."""
-    return Conditioning(conditioning_1.conditions + conditioning_2.conditions)
+    conditions = conditioning_1.conditions + conditioning_2.conditions
+    if len(conditions) > MAX_CONDITIONS:
+        raise ValueError(f"Over {MAX_CONDITIONS} prompts would run at every step. Combine fewer.")
+    return Conditioning(conditions)
 
 
 @node("ConditioningAverage")
@@ -59,6 +65,8 @@ def conditioning_concat(
     other = _only(context, conditioning_from)
 
     def append(condition: Condition) -> Condition:
+        if condition.context.shape[1] + other.context.shape[1] > MAX_CHUNKS * CHUNK_LENGTH:
+            raise ValueError(f"The prompts fill over {MAX_CHUNKS} windows of CLIP. Append fewer.")
         tail = fit_batch(other.context, len(condition.context))
         return replace(condition, context=torch.cat([condition.context, tail], dim=1))
 

@@ -19,6 +19,7 @@ from diffusion.weights.saving import save_controlnet
 from graph import Choices, Range, node
 
 from .context import Context
+from .images import check_prefix
 from .ports import Fraction, Image, Mask
 
 SOFTENING = 0.825
@@ -112,7 +113,7 @@ def transfer(
     return Transferred(transfer_control(control_net, base, target), replace(target, recipe=recipe))
 
 
-@node("ControlNetSave", output=True)
+@node("ControlNetSave", output=True, facts=check_prefix)
 def control_net_save(
     context: Context,
     control_net: ControlNet,

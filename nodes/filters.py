@@ -3,10 +3,12 @@
 from typing import Annotated
 
 from diffusion.filters import BLENDS, blur, smoothed_canny
+from diffusion.resize import fit_batch
 from graph import Choices, Range, node
 
 from .masks import mask_to_image
 from .ports import Fraction, Image
+from .sizes import check_size
 from .transforms import shaped_like
 
 Radius = Annotated[int, Range(1, 31), "In pixels."]
@@ -21,8 +23,11 @@ def image_blend(
     blend_factor: Annotated[Fraction, "0 gives the first picture."] = 0.5,
     blend_mode: Annotated[str, Choices(lambda: BLENDS)] = "normal",
 ) -> Image:
-    """Blend a second picture into the first, at the first's size."""
-    blended = BLENDS[blend_mode](image1, shaped_like(image1, image2, "bicubic"))
+    """Blend a second picture into the first, at the first's size. A shorter batch repeats."""
+    count = max(len(image1), len(image2))
+    check_size(count, *image1.shape[1:3])
+    image1, image2 = (fit_batch(x, count) for x in (image1, shaped_like(image1, image2, "bicubic")))
+    blended = BLENDS[blend_mode](image1, image2)
     return image1.lerp(blended, blend_factor).clamp(0, 1)
 
 

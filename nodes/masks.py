@@ -8,7 +8,7 @@ from torch import Tensor
 
 from diffusion.compositing import overlay, ramps
 from diffusion.filters import grow
-from diffusion.resize import mask_batch
+from diffusion.resize import fit_batch, mask_batch, resize_mask
 from graph import Choices, Range, Widget, node
 
 from .ports import MAX_SIDE, Fraction, Image, Mask, Side
@@ -47,6 +47,13 @@ def image_to_mask(image: Image, channel: Literal["red", "green", "blue", "alpha"
             f"The picture has no {channel} channel. LoadImage gives alpha as its mask."
         )
     return image[..., CHANNELS.index(channel)].contiguous()
+
+
+@node("JoinImageWithAlpha")
+def join_image_with_alpha(image: Image, alpha: Annotated[Mask, "1 is transparent."]) -> Image:
+    """Give pictures an alpha channel, which SaveImage keeps."""
+    opacity = 1 - resize_mask(fit_batch(mask_batch(alpha), len(image)), *image.shape[1:3])
+    return torch.cat([image[..., :3].expand(-1, -1, -1, 3), opacity.movedim(1, -1)], dim=-1)
 
 
 @node("ImageColorToMask")

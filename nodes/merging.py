@@ -8,11 +8,13 @@ from typing import Annotated, Any
 from diffusion.merging import merge, unmatched
 from diffusion.models import Model, Vae
 from diffusion.recipe import Recipe
+from diffusion.sampling.levels import NoiseLevels
 from diffusion.text.encoder import Clip
 from diffusion.weights.saving import save_checkpoint
 from graph import Range, node
 
 from .context import Context
+from .images import check_prefix
 from .ports import Fraction
 
 Ratio = Annotated[Fraction, "The first one's share."]
@@ -71,7 +73,7 @@ def clip_add(
     return _merged_clips(context, clip1, clip2, shares)
 
 
-@node("CheckpointSave", output=True)
+@node("CheckpointSave", output=True, facts=check_prefix)
 def checkpoint_save(
     context: Context,
     model: Model,
@@ -80,6 +82,11 @@ def checkpoint_save(
     filename_prefix: Annotated[str, "A `/` makes a subfolder."] = "checkpoints/Sfumato",
 ) -> None:
     """Save a checkpoint in the output folder, in float16, with its merges and LoRAs built in."""
+    if type(model.levels) is not NoiseLevels:
+        context.warn(
+            "A checkpoint cannot record LCM or EDM sampling. After loading this one, add the same "
+            "ModelSampling node again."
+        )
     write = partial(save_checkpoint, model=model, clip=clip, vae=vae, metadata=context.metadata)
     context.show("files", [context.folders.save("output", filename_prefix, ".safetensors", write)])
 

@@ -7,7 +7,6 @@ from typing import Annotated
 import yaml
 
 from diffusion.models import Model
-from diffusion.sampling.levels import NoiseLevels
 from diffusion.weights import checkpoints
 from diffusion.weights.checkpoints import Checkpoint
 from diffusion.weights.files import WeightsFile
@@ -45,7 +44,7 @@ def load_checkpoint_with_config(
         message = f"{config_name.name} has no `model: params:`. Choose a checkpoint's YAML file."
         raise ValueError(message) from None
     if settings.get("parameterization") == "v":
-        model = replace(model, levels=NoiseLevels("v"))
+        model = replace(model, levels=replace(model.levels, prediction="v"))
     match settings:
         case {"cond_stage_config": {"params": {"layer_idx": int(layer)}}}:
             clip = replace(clip, last_layer=layer)

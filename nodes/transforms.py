@@ -1,7 +1,7 @@
 """Resizing, cutting, joining and batching pictures."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import torch
 from torch import Tensor
@@ -15,6 +15,8 @@ from .ports import MAX_SIDE, BatchSize, Image, Mask, Side
 from .sizes import BatchIndex, Copies, Crop, Position, ScaleBy, check_size
 
 Resampling = Literal["nearest-exact", "bilinear", "area", "bicubic", "lanczos"]
+Rotation = Literal["none", "90 degrees", "180 degrees", "270 degrees"]
+Flip = Literal["x-axis: vertically", "y-axis: horizontally"]
 NewSide = Annotated[int, Range(0, MAX_SIDE), "In pixels. 0 keeps the proportions."]
 
 
@@ -61,6 +63,18 @@ def image_crop(
     return image[:, top : top + height, left : left + width].clone()
 
 
+@node("ImageRotate")
+def image_rotate(image: Image, rotation: Rotation = "none") -> Image:
+    """Turn a picture clockwise."""
+    return image.rot90(get_args(Rotation).index(rotation), (2, 1))
+
+
+@node("ImageFlip")
+def image_flip(image: Image, flip_method: Flip = "x-axis: vertically") -> Image:
+    """Mirror a picture."""
+    return image.flip(1 + get_args(Flip).index(flip_method))
+
+
 @node("ImageCompositeMasked")
 def image_composite_masked(
     destination: Image,
@@ -78,6 +92,7 @@ def image_composite_masked(
 @node("ImageBatch")
 def image_batch(image1: Image, image2: Image) -> Image:
     """Join two batches. The second is cropped and resized to the first's size."""
+    check_size(len(image1) + len(image2), *image1.shape[1:3])
     return torch.cat([image1, shaped_like(image1, image2, "bilinear")])
 
 
@@ -104,7 +119,9 @@ def shaped_like(model: Tensor, image: Tensor, method: Method) -> Tensor:
 
 
 def with_channels_of(model: Tensor, image: Tensor) -> Tensor:
-    """Drops alpha, or adds an opaque one."""
+    """Spreads a grey over the colours, and drops alpha or adds an opaque one."""
+    if image.shape[-1] == 1:
+        image = image.expand(-1, -1, -1, 3)
     return functional.pad(image, (0, model.shape[-1] - image.shape[-1]), value=1.0)
 
 

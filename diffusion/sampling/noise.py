@@ -31,7 +31,9 @@ def first_noise(latent: Latent, seed: int) -> Tensor:
         return torch.randn(shape, generator=generator)
     if latent.drawn_among is not None:
         return torch.randn(latent.drawn_among, *shape[1:], generator=generator)[list(indices)]
-    pictures = [torch.randn(shape[1:], generator=generator) for _ in range(max(indices) + 1)]
+    draws = (torch.randn(shape[1:], generator=generator) for _ in range(max(indices) + 1))
+    wanted = set(indices)
+    pictures = {index: draw for index, draw in enumerate(draws) if index in wanted}
     return torch.stack([pictures[index] for index in indices])
 
 

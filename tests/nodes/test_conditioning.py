@@ -1,3 +1,5 @@
+from functools import partial, reduce
+
 import pytest
 import torch
 
@@ -56,3 +58,13 @@ def test_mask_bounds():
     mask = torch.zeros(2, 32, 32)
     mask[0, 3, 20] = mask[1, 14, 22] = 0.1
     assert mask_bounds(mask, 32, 32) == Area(top=3, left=20, height=12, width=8)
+
+
+@pytest.mark.parametrize("join", ["combine", "concat"])
+def test_a_conditioning_cannot_double_for_ever(studio, join):
+    node = {
+        "combine": nodes.conditioning_combine,
+        "concat": partial(nodes.conditioning_concat, studio.context),
+    }[join]
+    with pytest.raises(ValueError, match="fewer"):
+        reduce(lambda each, _: node(each, each), range(12), prompt(1))

@@ -30,3 +30,9 @@ def test_canny_keeps_a_strong_edge_and_drops_a_lone_weak_one():
     image = row.view(-1, 1).expand(1, 10, 26, 3)
     assert nodes.canny(image)[0, 5, :, 0].nonzero().flatten().tolist() == [8]
     assert nodes.canny(image, 0.1, 0.3)[0, 5, :, 0].nonzero().flatten().tolist() == [8, 17]
+
+
+def test_batches_of_other_lengths_and_grey_pictures_blend():
+    grey = torch.tensor([0.2, 0.6]).view(2, 1, 1, 1).expand(2, 4, 4, 1)
+    blended = nodes.image_blend(torch.zeros(3, 4, 4, 3), grey, 1.0)
+    torch.testing.assert_close(blended, grey[[0, 1, 0]].expand(3, 4, 4, 3))

@@ -47,3 +47,8 @@ def test_masks_and_pictures_convert():
     assert nodes.image_color_to_mask(colours, 0xFF0000).tolist() == [[[1, 0]]]
     with pytest.raises(ValueError, match="no alpha channel"):
         nodes.image_to_mask(colours, "alpha")
+
+
+def test_a_mask_becomes_transparency():
+    joined = nodes.join_image_with_alpha(torch.zeros(2, 4, 4, 3), torch.full((1, 2, 2), 0.25))
+    assert torch.equal(joined, torch.tensor([0, 0, 0, 0.75]).expand(2, 4, 4, 4))

@@ -3,6 +3,7 @@ import torch
 from diffusion.weights.saving import merged_weights
 from nodes import merging as nodes
 from nodes.loaders import load_checkpoint
+from nodes.sampling import model_sampling_discrete
 from tests import tiny
 from tests.studio import assert_differs, assert_same, studio_fixture  # noqa: F401
 
@@ -58,3 +59,10 @@ def test_a_saved_merge_loads_again(studio):
     torch.testing.assert_close(weights(loaded.model), weights(model), atol=2e-3, rtol=0)
     saved, expected = (merged_weights(c.encoders[0], torch.half) for c in (loaded.clip, other.clip))
     torch.testing.assert_close(saved, expected)
+
+
+def test_saving_says_when_the_file_cannot_hold_the_sampling(studio):
+    nodes.checkpoint_save(studio.context, studio.model)
+    assert not studio.context.warnings
+    nodes.checkpoint_save(studio.context, model_sampling_discrete(studio.model, "lcm"))
+    assert "LCM" in studio.context.warnings[0]

@@ -34,3 +34,9 @@ def test_batching_fits_the_second_to_the_first():
     batch = nodes.image_batch(first, torch.ones(2, 9, 20, 4))
     assert torch.equal(nodes.image_from_batch(batch, 0), first)
     torch.testing.assert_close(nodes.image_from_batch(batch, 1, 9), torch.ones(2, 4, 4, 3))
+
+
+def test_joining_batches_has_the_limit_of_making_them():
+    large = torch.zeros(()).expand(2, 16384, 16384, 3)
+    with pytest.raises(ValueError, match="smaller size or batch"):
+        nodes.image_batch(large, large)
