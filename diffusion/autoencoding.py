@@ -1,10 +1,9 @@
 """Between pictures and latents. A picture that does not fit in memory is done in tiles."""
 
-import itertools
+import math
 from collections.abc import Callable
-from typing import cast
+from typing import NamedTuple, cast
 
-import torch
 from torch import Tensor
 
 from diffusion.errors import DiffusionError
@@ -12,40 +11,73 @@ from diffusion.models import Vae
 from diffusion.networks.vae import Autoencoder, VaeConfig
 from diffusion.runtime.engine import Engine
 from diffusion.runtime.memory import OutOfMemoryError
+from diffusion.tiling import Tiles, tiled
 
 SMALLEST_TILE = 32
 """In latent cells. Each tile is normalised on its own, so smaller ones would show."""
 
+_VALUES_A_PIXEL = 6
+"""The most that a pass holds at once for each pixel, in multiples of the outermost width."""
 
-def encode(engine: Engine, vae: Vae, pixels: Tensor, tile: int | None = None) -> Tensor:
-    """[batch, height, width, 3] from 0 to 1, to the posterior's mean [batch, channels, h, w]."""
-    cell = _cell(vae)
-    height, width = pixels.shape[1:3]
-    if min(height, width) < cell:
-        raise DiffusionError(f"A {width}x{height} picture is too small: use {cell}x{cell} or more.")
-    top, left = height % cell // 2, width % cell // 2
-    pixels = pixels[:, top : top + height // cell * cell, left : left + width // cell * cell, :3]
+
+class Tiling(NamedTuple):
+    """In latent cells. Wide, tall and square tiles are averaged, which hides their seams."""
+
+    side: int
+    overlap: int
+    """No more than a quarter of the side is used."""
+
+
+def encode(
+    engine: Engine,
+    vae: Vae,
+    pixels: Tensor,
+    tiling: Tiling | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> Tensor:
+    """[batch, height, width, 3] from 0 to 1, to the posterior's mean [batch, channels, h, w].
+
+    `check` is called after each picture or tile, and may raise to stop the work.
+    """
+    cell = _config(vae).cell
+    colours = pixels[encoded_part(pixels, cell)][..., :3].expand(-1, -1, -1, 3)
 
     def mean(network: Autoencoder, part: Tensor) -> Tensor:
         return network.encode(part)[0]
 
-    return _apply(engine, vae, mean, 2 * pixels - 1, (cell, 1), tile).movedim(-1, 1).contiguous()
+    samples = _apply(engine, vae, mean, 2 * colours - 1, (cell, 1), tiling, check)
+    return samples.movedim(-1, 1).contiguous()
 
 
-def decode(engine: Engine, vae: Vae, samples: Tensor, tile: int | None = None) -> Tensor:
-    """The reverse of `encode`. A `tile` is the most latent cells a side to work on at once."""
-    channels = cast(VaeConfig, vae.recipe.config).latent_channels
-    if samples.shape[1] != channels:
+def decode(
+    engine: Engine,
+    vae: Vae,
+    samples: Tensor,
+    tiling: Tiling | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> Tensor:
+    """The reverse of `encode`."""
+    config = _config(vae)
+    if samples.shape[1] != config.latent_channels:
         raise DiffusionError(
             f"The latent has {samples.shape[1]} channels, but {vae.recipe.source.name} decodes "
-            f"{channels}. Use the VAE of the model that made the latent."
+            f"{config.latent_channels}. Use the VAE of the model that made the latent."
         )
-    pixels = _apply(engine, vae, Autoencoder.decode, samples.movedim(1, -1), (1, _cell(vae)), tile)
+    samples = samples.movedim(1, -1)
+    pixels = _apply(engine, vae, Autoencoder.decode, samples, (1, config.cell), tiling, check)
     return pixels.mul_(0.5).add_(0.5).clamp_(0, 1)
 
 
-def _cell(vae: Vae) -> int:
-    return cast(VaeConfig, vae.recipe.config).cell
+def encoded_part(pixels: Tensor, cell: int) -> tuple[slice, ...]:
+    """Indexes the centre of [batch, height, width, ...] that is made of whole cells."""
+    sides = height, width = pixels.shape[1:3]
+    if min(sides) < cell:
+        raise DiffusionError(f"A {width}x{height} picture is too small: use {cell}x{cell} or more.")
+    return (slice(None), *(slice(n % cell // 2, n % cell // 2 + n - n % cell) for n in sides))
+
+
+def _config(vae: Vae) -> VaeConfig:
+    return cast(VaeConfig, vae.recipe.config)
 
 
 def _apply(
@@ -54,22 +86,37 @@ def _apply(
     function: Callable[[Autoencoder, Tensor], Tensor],
     batch: Tensor,
     scales: tuple[int, int],
-    tile: int | None,
+    tiling: Tiling | None,
+    check: Callable[[], None],
 ) -> Tensor:
     """`scales` are the input's and the output's positions to a latent cell."""
+    height, width = (side // scales[0] for side in batch.shape[1:3])
 
-    def whole(x: Tensor) -> Tensor:
-        return engine.run(vae.recipe, function, x.contiguous())
+    def run(tiles: Tiles) -> Tensor:
+        def network(x: Tensor) -> Tensor:
+            return engine.run(vae.recipe, function, x)
 
-    tile = tile or max(batch.shape[1:3]) // scales[0]
+        return tiled(network, batch, tiles, scales, lambda done, total: check())
+
+    def attempt(side: int) -> Tensor:
+        if tiling is None:
+            return run(Tiles(side, side, side // 4).evened(height, width))
+        overlap = min(tiling.overlap, side // 4)
+        shapes = ((side // 2, side * 2), (side * 2, side // 2), (side, side))
+        wide, tall, square = (run(Tiles(*shape, overlap)) for shape in shapes)
+        return wide.add_(tall).add_(square).div_(3)
+
+    side = tiling.side if tiling else max(height, width)
+    if min(side**2, height * width) > (most := _most_cells(engine, vae)):
+        side = min(side, max(math.isqrt(int(most)), SMALLEST_TILE))
     while True:
         try:
-            result = torch.cat([_tiled(whole, x, scales, tile) for x in batch.split(1)])
+            result = attempt(side)
             break
         except OutOfMemoryError:
-            if tile <= SMALLEST_TILE:
+            if side <= SMALLEST_TILE:
                 raise
-            tile = max(tile * 2 // 3, SMALLEST_TILE)
+            side = max(side * 2 // 3, SMALLEST_TILE)
     if not result.sum().isfinite():
         raise DiffusionError(
             f"The VAE of {vae.recipe.source.name} computed NaN. Its weights or its input are "
@@ -78,35 +125,10 @@ def _apply(
     return result
 
 
-def _tiled(
-    function: Callable[[Tensor], Tensor], x: Tensor, scales: tuple[int, int], tile: int
-) -> Tensor:
-    """Tiles overlap by a quarter or more, and fade into each other."""
-    in_scale, out_scale = scales
-    cells = [side // in_scale for side in x.shape[1:3]]
-    if max(cells) <= tile:
-        return function(x)
-    total = weights = torch.zeros(())
-    for top, left in itertools.product(*(_starts(side, tile) for side in cells)):
-        part = function(x[_window(top, left, tile, in_scale)])
-        if not total.ndim:
-            total = part.new_zeros(1, *(side * out_scale for side in cells), part.shape[-1])
-            weights = torch.zeros_like(total[..., :1])
-        fade = torch.outer(_tent(part.shape[1]), _tent(part.shape[2]))[..., None]
-        total[_window(top, left, tile, out_scale)] += part * fade
-        weights[_window(top, left, tile, out_scale)] += fade
-    return total.div_(weights)
-
-
-def _starts(side: int, tile: int) -> list[int]:
-    last = max(side - tile, 0)
-    return [*range(0, last, max(tile * 3 // 4, 1)), last]
-
-
-def _window(top: int, left: int, tile: int, scale: int) -> tuple[slice, ...]:
-    return (slice(None), *(slice(start * scale, (start + tile) * scale) for start in (top, left)))
-
-
-def _tent(length: int) -> Tensor:
-    ramp = torch.arange(1, length + 1, dtype=torch.float32)
-    return torch.minimum(ramp, ramp.flip(0))
+def _most_cells(engine: Engine, vae: Vae) -> float:
+    """Only CUDA reports a lack of memory in time. Elsewhere the system would end the process."""
+    if engine.device.type == "cuda":
+        return math.inf
+    config = _config(vae)
+    values = _VALUES_A_PIXEL * config.widths[0] * config.cell**2
+    return engine.hardware.memory / 2 / (values * engine.dtype(vae.recipe).itemsize)

@@ -1,7 +1,6 @@
 """Super-resolution networks, in any architecture that spandrel knows."""
 
 import copy
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from diffusion.compositing import ramps
 from diffusion.errors import DiffusionError, ModelFileError
 from diffusion.runtime.engine import Engine
 from diffusion.runtime.memory import OutOfMemoryError
+from diffusion.tiling import Tiles, tiled
 from diffusion.weights.files import WeightsFile
 
 if TYPE_CHECKING:
@@ -67,40 +66,18 @@ def upscale(
     network = engine.call(lambda: copy.deepcopy(original).to(engine.device, dtype))
 
     def enlarge(part: Tensor) -> Tensor:
-        return engine.download(engine.call(network, engine.upload(part, dtype)))
+        x = engine.upload(part.movedim(-1, 1), dtype)
+        return engine.download(engine.call(network, x)).movedim(1, -1)
 
     tile = TILE
     while True:
         try:
-            result = _tiled(enlarge, pixels.movedim(-1, 1), original, tile, progress)
+            tiles = Tiles(tile, tile, OVERLAP)
+            result = tiled(enlarge, pixels, tiles, (1, original.scale), progress)
             break
         except OutOfMemoryError:
             if (tile := tile // 2) < SMALLEST_TILE:
                 raise
     if not result.sum().isfinite():
         raise DiffusionError(f"{model.name} computed NaN. Try another file, or --precision fp32.")
-    return result.clamp_(0, 1).movedim(1, -1)
-
-
-def _tiled(
-    enlarge: Callable[[Tensor], Tensor],
-    x: Tensor,
-    network: "ImageModelDescriptor[Any]",
-    tile: int,
-    progress: Callable[[int, int], None],
-) -> Tensor:
-    scale, fade = network.scale, OVERLAP * network.scale
-    total = torch.zeros(len(x), network.output_channels, *(side * scale for side in x.shape[2:]))
-    weights = torch.zeros_like(total[:, :1])
-    starts = (range(0, max(side - OVERLAP, 1), tile - OVERLAP) for side in x.shape[2:])
-    places = list(itertools.product(range(len(x)), *starts))
-    for done, (index, top, left) in enumerate(places, 1):
-        part = enlarge(x[index, None, :, top : top + tile, left : left + tile])[0]
-        height, width = part.shape[1:]
-        weight = torch.outer(ramps(height, fade, fade), ramps(width, fade, fade))
-        rows = slice(top * scale, top * scale + height)
-        columns = slice(left * scale, left * scale + width)
-        total[index, :, rows, columns] += part * weight
-        weights[index, :, rows, columns] += weight
-        progress(done, len(places))
-    return total.div_(weights)
+    return result.clamp_(0, 1)

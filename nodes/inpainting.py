@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from diffusion.autoencoding import encode
+from diffusion.autoencoding import encode, encoded_part
 from diffusion.conditioning import Conditioning
 from diffusion.filters import fade_inwards
 from diffusion.latent import CELL, Latent
@@ -103,16 +103,17 @@ def paste_back(
     """Take only the masked part of a repainted picture. Every other pixel stays as it was."""
     count = max(len(original), len(repainted))
     result = fit_batch(original, count).clone()
-    under = result if repainted.shape[1:3] == result.shape[1:3] else result[_encoded_part(result)]
+    is_whole = repainted.shape[1:3] == result.shape[1:3]
+    part = ... if is_whole else encoded_part(result, CELL)
+    under = result[part]
     if repainted.shape[1:3] != under.shape[1:3]:
         raise ValueError(
             f"The repainted picture is {repainted.shape[2]}x{repainted.shape[1]}, but the original "
             f"is {result.shape[2]}x{result.shape[1]}. Bring them to one size with ImageScale."
         )
     weight = fade_inwards(resize_mask(mask, *result.shape[1:3])[:, 0], feather)
-    weight = weight if under is result else weight[_encoded_part(result)]
     over = fit_batch(with_channels_of(original, repainted), count)
-    under.lerp_(over, fit_batch(weight, count)[..., None])
+    under.lerp_(over, fit_batch(weight[part], count)[..., None])
     return result
 
 
@@ -148,14 +149,8 @@ def image_pad_for_outpaint(
 def _trimmed(pixels: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """The centre that a VAE encodes, of the picture and of the mask stretched over it."""
     mask = resize_mask(mask, *pixels.shape[1:3])[:, 0]
-    return pixels[_encoded_part(pixels)], mask[_encoded_part(pixels)]
-
-
-def _encoded_part(pixels: Tensor) -> tuple[slice, ...]:
-    sides = pixels.shape[1:3]
-    if min(sides) < CELL:
-        raise ValueError(f"The picture is too small: use {CELL}x{CELL} pixels or more.")
-    return (slice(None), *(slice(n % CELL // 2, n % CELL // 2 + n - n % CELL) for n in sides))
+    part = encoded_part(pixels, CELL)
+    return pixels[part], mask[part]
 
 
 def _erased(pixels: Tensor, mask: Tensor) -> Tensor:

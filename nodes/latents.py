@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import torch
 
-from diffusion.autoencoding import decode, encode
+from diffusion.autoencoding import Tiling, decode, encode
 from diffusion.compositing import composite
 from diffusion.latent import CELL, Latent
 from diffusion.models import Vae
@@ -15,6 +15,7 @@ from graph import Range, node
 from .context import Context
 from .ports import MAX_SIDE, BatchSize, Image, Mask
 from .sizes import BatchIndex, Copies, Crop, ScaleBy, check_size
+from .transforms import Flip, Rotation, image_flip, image_rotate
 
 SMALLEST_SIDE = 64
 
@@ -24,6 +25,7 @@ NewSide = Annotated[Offset, "In pixels. 0 keeps the proportions."]
 TileSize = Annotated[
     Offset, "Work in tiles of this many pixels. 0 does so only if memory runs out."
 ]
+Overlap = Annotated[Offset, "Of those tiles, in pixels. At most a quarter of a tile is used."]
 
 
 @node("EmptyLatentImage")
@@ -36,15 +38,21 @@ def empty_latent_image(
 
 
 @node("VAEDecode")
-def vae_decode(context: Context, samples: Latent, vae: Vae, tile_size: TileSize = 0) -> Image:
+def vae_decode(
+    context: Context, samples: Latent, vae: Vae, tile_size: TileSize = 0, overlap: Overlap = 64
+) -> Image:
     """Turn a latent into a picture."""
-    return decode(context.engine, vae, samples.samples, _tile(tile_size))
+    tiling = _tiling(tile_size, overlap)
+    return decode(context.engine, vae, samples.samples, tiling, context.check_cancelled)
 
 
 @node("VAEEncode")
-def vae_encode(context: Context, pixels: Image, vae: Vae, tile_size: TileSize = 0) -> Latent:
+def vae_encode(
+    context: Context, pixels: Image, vae: Vae, tile_size: TileSize = 0, overlap: Overlap = 64
+) -> Latent:
     """Turn a picture into a latent. Its sides are trimmed to multiples of 8."""
-    return Latent(encode(context.engine, vae, pixels, _tile(tile_size)))
+    tiling = _tiling(tile_size, overlap)
+    return Latent(encode(context.engine, vae, pixels, tiling, context.check_cancelled))
 
 
 @node("LatentUpscale")
@@ -81,6 +89,20 @@ def latent_crop(
     left = min(x, max(columns * CELL - SMALLEST_SIDE, 0)) // CELL
     part = samples.samples[..., top : top + height // CELL, left : left + width // CELL]
     return replace(samples, samples=part)
+
+
+@node("LatentRotate")
+def latent_rotate(samples: Latent, rotation: Rotation = "none") -> Latent:
+    """Turn a latent clockwise. Its noise mask stays as it is."""
+    turned = image_rotate(samples.samples.movedim(1, -1), rotation)
+    return replace(samples, samples=turned.movedim(-1, 1))
+
+
+@node("LatentFlip")
+def latent_flip(samples: Latent, flip_method: Flip = "x-axis: vertically") -> Latent:
+    """Mirror a latent. Its noise mask stays as it is."""
+    flipped = image_flip(samples.samples.movedim(1, -1), flip_method)
+    return replace(samples, samples=flipped.movedim(-1, 1))
 
 
 @node("LatentComposite")
@@ -142,5 +164,5 @@ def repeat_latent_batch(samples: Latent, amount: Copies = 1) -> Latent:
     )
 
 
-def _tile(pixels: int) -> int | None:
-    return max(pixels, SMALLEST_SIDE) // CELL if pixels else None
+def _tiling(side: int, overlap: int) -> Tiling | None:
+    return Tiling(max(side, SMALLEST_SIDE) // CELL, overlap // CELL) if side else None

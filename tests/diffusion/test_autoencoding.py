@@ -9,6 +9,7 @@ from diffusion.errors import DiffusionError
 from diffusion.models import Vae
 from diffusion.networks.vae import Autoencoder
 from diffusion.runtime.engine import Engine
+from diffusion.runtime.hardware import Hardware
 from diffusion.weights.parts import InMemory
 from tests import tiny
 
@@ -57,3 +58,39 @@ def test_activations_beyond_float16_still_give_the_picture(engine, device):
 def test_nan_is_an_error_and_not_a_black_picture(engine):
     with pytest.raises(DiffusionError, match=r"scaled\.safetensors computed NaN"):
         autoencoding.decode(engine, scaled(torch.nan, "decoder.conv_out.bias"), LATENT)
+
+
+@pytest.fixture
+def tiles_seen(monkeypatch):
+    seen, decode = [], Autoencoder.decode
+
+    def watched(network, latent):
+        seen.append(tuple(latent.shape[1:3]))
+        return decode(network, latent)
+
+    monkeypatch.setattr(Autoencoder, "decode", watched)
+    return seen
+
+
+def test_a_cpu_tiles_evenly_before_memory_runs_out(engine, tiles_seen, monkeypatch):
+    monkeypatch.setattr(Hardware, "memory", 2**20)
+    autoencoding.decode(engine, VAE, torch.zeros(1, 4, 2, 34))
+    assert tiles_seen == [(2, 21), (2, 21)]
+
+
+@pytest.mark.parametrize(
+    ("overlap", "widths"),
+    [(0, [12, 4, 4, 4, 8, 4]), (1, [12, 4, 4, 4, 3, 8, 5]), (9, [12, 4, 4, 4, 4, 4, 8, 6])],
+)
+def test_chosen_tiles_overlap_as_asked_in_three_shapes(engine, tiles_seen, overlap, widths):
+    autoencoding.decode(engine, VAE, torch.zeros(1, 4, 3, 12), autoencoding.Tiling(8, overlap))
+    assert [width for _, width in tiles_seen] == widths
+
+
+def test_a_batch_can_be_stopped_between_pictures(engine, tiles_seen):
+    def stop():
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        autoencoding.decode(engine, VAE, LATENT, check=stop)
+    assert len(tiles_seen) == 1

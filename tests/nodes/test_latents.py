@@ -44,3 +44,12 @@ def test_parts_of_a_batch_keep_their_noise_and_masks(exact):
 def test_a_batch_too_large_for_any_machine_is_refused():
     with pytest.raises(ValueError, match="smaller size or batch"):
         nodes.empty_latent_image(16384, 16384, 4096)
+
+
+def test_turning_is_clockwise_and_flips_are_named_by_their_axis():
+    latent = Latent(torch.tensor([[1, 2], [3, 4]]).expand(1, 4, 2, 2))
+    assert nodes.latent_rotate(latent, "90 degrees").samples[0, 0].tolist() == [[3, 1], [4, 2]]
+    assert nodes.latent_flip(latent, "x-axis: vertically").samples[0, 0].tolist() == [
+        [3, 4],
+        [1, 2],
+    ]
