@@ -20,8 +20,11 @@ from .context import Context
 from .ports import Seed
 from .sampling import AddNoise, Cfg, Denoise, SamplerName, SchedulerName, StepIndex, Steps, run
 
+NEARLY_CLEAN = 0.0001
+"""Stands for a sigma of 0, at which no network can be asked."""
+
 Sigmas = Annotated[schedulers.Sigmas, Port("SIGMAS")]
-Sigma = Annotated[float, Range(0.0001, 5000, 0.01)]
+Sigma = Annotated[float, Range(NEARLY_CLEAN, 5000, 0.01)]
 Shape = Annotated[float, Range(0.01, 50, 0.01), "Under 1, steps crowd at this end."]
 
 
@@ -81,7 +84,7 @@ def k_sampler_select(
     solve: Callable[..., solvers.Steps] = sampler.solve
     if "eta" not in inspect.signature(solve).parameters:
         raise ValueError(f"{sampler_name} has no eta. Leave it out, or choose another sampler.")
-    return replace(sampler, solve=partial(solve, eta=eta))
+    return replace(sampler, solve=partial(solve, eta=eta), climbs=sampler.climbs and not eta)
 
 
 @node("RandomNoise")
@@ -141,6 +144,16 @@ def beta_sampling_scheduler(
     return schedulers.beta(model.levels, steps, alpha, beta)
 
 
+@node("AlignYourStepsScheduler")
+def align_your_steps_scheduler(
+    model_type: Literal["SD1", "SDXL"] = "SD1",
+    steps: Steps = 10,
+    denoise: Annotated[Denoise, "The share of the steps, from the end, that run."] = 1.0,
+) -> Sigmas:
+    """Levels that NVIDIA optimised for sampling in about ten steps."""
+    return schedulers.aligned(model_type, steps, denoise)
+
+
 @node("KarrasScheduler")
 def karras_scheduler(
     steps: Steps = 20,
@@ -158,6 +171,12 @@ def karras_scheduler(
 def split_sigmas(sigmas: Sigmas, step: StepIndex = 0) -> Halves:
     """Cut a schedule in two, for samplers that take turns."""
     return Halves(sigmas[: step + 1], sigmas[step:])
+
+
+@node("FlipSigmas")
+def flip_sigmas(sigmas: Sigmas) -> Sigmas:
+    """Reverse a schedule. With no added noise, a sampler then takes a picture back to its noise."""
+    return tuple(sigma or NEARLY_CLEAN for sigma in sigmas[::-1])
 
 
 @node("SetFirstSigma")

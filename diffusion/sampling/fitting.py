@@ -43,8 +43,10 @@ def fitted(sides: Sequence[Side], model: Model, latent: Latent) -> list[Side]:
     @cache
     def own(batch: Tensor) -> Tensor:
         """Pictures that were taken from a batch keep their own hints and masks."""
-        indices = list(latent.batch_indices or ())
-        return batch[indices] if len(batch) == latent.drawn_among else batch
+        indices, among = latent.batch_indices, latent.drawn_among
+        if not (indices and among) or len(batch) in (1, len(indices)):
+            return batch
+        return batch[[index % len(batch) for index in indices]]
 
     def own_mask(mask: Tensor | None) -> Tensor | None:
         return None if mask is None else own(mask)

@@ -14,12 +14,14 @@ from torch import Tensor, nn
 from diffusion.conditioning import Area, Control
 from diffusion.control.controls import Controls
 from diffusion.errors import DiffusionError
+from diffusion.latent import CELL
 from diffusion.models import Model
 from diffusion.networks.unet import UNet, UNetConfig
 from diffusion.networks.variations import Variation
 from diffusion.recipe import Recipe
 from diffusion.resize import fit_batch
 from diffusion.runtime.engine import Engine
+from diffusion.runtime.memory import OutOfMemoryError
 from diffusion.runtime.steps import Program, Step
 from diffusion.sampling.addons import Addon
 from diffusion.sampling.guided_step import GuidedStep
@@ -30,6 +32,9 @@ from diffusion.sampling.terms import Side, Term, cells, cfg_sides, mixtures, ter
 __all__ = ["Side", "cfg_sides", "guided"]
 
 Network = TypeVar("Network", bound=nn.Module)
+
+_VALUES_A_CELL = 9
+"""The least that a UNet holds at once for each cell of each row, in multiples of its width."""
 
 
 class _Active(NamedTuple):
@@ -47,11 +52,18 @@ class _Pass(NamedTuple):
 
 @contextmanager
 def guided(
-    engine: Engine, model: Model, sides: Sequence[Side], shape: Sequence[int]
+    engine: Engine,
+    model: Model,
+    sides: Sequence[Side],
+    shape: Sequence[int],
+    with_negative: bool = False,
 ) -> Iterator[Callable[[Tensor, float], Tensor]]:
-    """A function from a noisy latent on the device and its sigma to the denoised latent."""
+    """A function from a noisy latent on the device and its sigma to the denoised latent.
+
+    `with_negative` appends the channels of the last side's own prediction.
+    """
     with ExitStack() as leases:
-        yield _Denoiser(engine, model, sides, shape, leases)
+        yield _Denoiser(engine, model, sides, shape, with_negative, leases)
 
 
 class _Denoiser:
@@ -61,10 +73,13 @@ class _Denoiser:
         model: Model,
         sides: Sequence[Side],
         shape: Sequence[int],
+        with_negative: bool,
         leases: ExitStack,
     ) -> None:
         self._engine, self._model, self._sides, self._shape = engine, model, sides, shape
-        self._guided = terms_of(sides, shape)
+        self._apart = [0] * bool(model.rescaling) + [len(sides) - 1] * with_negative
+        """The sides whose own predictions are needed beside the guided one."""
+        self._guided = terms_of(sides, shape, self._apart)
         self._dtype = engine.dtype(model.recipe)
         self._leases = leases
         self._networks: dict[Recipe[Any], Any] = {}
@@ -82,7 +97,7 @@ class _Denoiser:
         if len(passes) == 1 and passes[0].program.shape == x.shape:
             denoised = passes[0].run(Step(passes[0].program, x, scalars))
         else:
-            denoised = torch.zeros_like(x).repeat(1, 2 if rescaling else 1, 1, 1)
+            denoised = torch.zeros_like(x).repeat(1, 1 + len(self._apart), 1, 1)
             for area, program, run in passes:
                 denoised[cells(area)] += run(Step(program, x[cells(area)], scalars))
         return _rescaled(denoised, x, sigma, rescaling) if rescaling else denoised
@@ -90,7 +105,8 @@ class _Denoiser:
     @cached_property
     def _unguided(self) -> list[Term]:
         positive, *others = (conditioning for conditioning, _ in self._sides)
-        return terms_of([(positive, 1.0), *((other, 0.0) for other in others)], self._shape)
+        sides = [(positive, 1.0), *((other, 0.0) for other in others)]
+        return terms_of(sides, self._shape, self._apart)
 
     def _active(self, sigma: float) -> _Active:
         model, levels = self._model, self._model.levels
@@ -117,7 +133,7 @@ class _Denoiser:
     def _plan(self, active: _Active) -> list[_Pass]:
         """Terms that look at the same input share a pass, as rows of one batch."""
         terms = [term for term, _ in active.terms]
-        factors = mixtures(terms, self._shape, with_positive=bool(self._model.rescaling))
+        factors = mixtures(terms, self._shape, self._apart)
         lengths = [term.condition.context.shape[1] for term in terms]
         repeats_cheaply = math.lcm(*lengths) <= 3 * max(lengths, default=1)
         groups: defaultdict[Hashable, dict[Term, tuple[Control, ...]]] = defaultdict(dict)
@@ -134,6 +150,7 @@ class _Denoiser:
     ) -> _Pass:
         terms = list(group)
         area, (pictures, channels, *_) = terms[0].area, self._shape
+        self._check_room(pictures * len(terms), area)
         context = self._upload(context_rows(self._model, terms, pictures))
         label = label_rows(self._model, terms, self._shape)
         label = None if label is None else self._upload(label)
@@ -171,6 +188,19 @@ class _Denoiser:
         dtype = self._dtype if tensor.is_floating_point() else None
         return self._engine.upload(tensor.contiguous(), dtype)
 
+    def _check_room(self, rows: int, area: Area) -> None:
+        """Only CUDA reports a lack of memory in time. Elsewhere the process would be ended."""
+        config, engine = self._model.recipe.config, self._engine
+        if engine.device.type == "cuda" or not isinstance(config, UNetConfig):
+            return
+        values = _VALUES_A_CELL * config.widths[0] * rows * area.height * area.width
+        if (needed := values * self._dtype.itemsize) > engine.hardware.memory:
+            raise OutOfMemoryError(
+                f"A step at {area.width * CELL}x{area.height * CELL} with a batch of "
+                f"{self._shape[0]} needs over {needed / 1e9:.0f} GB, and this machine has "
+                f"{engine.hardware.memory / 1e9:.0f}. Use a smaller picture or batch."
+            )
+
     def _check_channels(self, channels: int, extra: int) -> None:
         config = self._model.recipe.config
         if isinstance(config, UNetConfig) and config.in_channels != channels + extra:
@@ -183,6 +213,7 @@ class _Denoiser:
 def _rescaled(denoised: Tensor, x: Tensor, sigma: float, share: float) -> Tensor:
     """Lin et al., 2023. `denoised` has the guided channels, then those of the positive side."""
     origin = x / (1 + sigma**2)  # A prediction's distance from here is in proportion to its v.
-    guided, positive = (half - origin for half in denoised.chunk(2, dim=1))
+    guided, positive, *rest = denoised.split(x.shape[1], dim=1)
+    guided, positive = guided - origin, positive - origin
     spread, wanted = (v.std((1, 2, 3), keepdim=True) for v in (guided, positive))
-    return origin + guided * (1 + share * (wanted / spread - 1))
+    return torch.cat([origin + guided * (1 + share * (wanted / spread - 1)), *rest], dim=1)

@@ -54,11 +54,10 @@ def sample(
     """The latent at the last sigma, and the clean latent that the last step predicted."""
     if len(sigmas) < 2:
         return latent, latent
-    if sigmas[-2] <= 0 or sigmas[-1] < 0 or not all(a >= b for a, b in pairwise(sigmas)):
-        raise DiffusionError("Sigmas must fall, and only the last may be zero.")
-    model = guider.model
+    _check_sigmas(sigmas, sampler)
+    model, shape = guider.model, latent.samples.shape
     sides = fitted(guider.sides, model, latent)
-    with torch.no_grad(), guided(engine, model, sides, latent.samples.shape) as denoise:
+    with torch.no_grad(), guided(engine, model, sides, shape, sampler.sees_negative) as denoise:
         steps = solve(engine, denoise, model, latent, sampler, sigmas, noise)
         for done, (step, preview) in enumerate(finished(steps, bool(watcher.preview)), 1):
             last = step
@@ -100,3 +99,12 @@ def solve(
         denoise = masked(denoise, mask_at, engine.upload(clean), engine.upload(start))
     fresh = step_noise(sampler.noise, latent, noise.seed, sigmas, engine.device, engine.upload)
     return sampler.solve(denoise, engine.upload(x), sigmas, fresh)
+
+
+def _check_sigmas(sigmas: Sequence[float], sampler: Sampler) -> None:
+    falls = all(a >= b for a, b in pairwise(sigmas)) and sigmas[-2] > 0 and sigmas[-1] >= 0
+    rises = all(0 < a <= b for a, b in pairwise(sigmas))
+    if not (falls or rises):
+        raise DiffusionError("Sigmas must fall or rise throughout, and only the last may be zero.")
+    if not (falls or sampler.climbs):
+        raise DiffusionError("This sampler cannot follow rising sigmas. Use euler or dpmpp_2m.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from diffusion.models import Model
@@ -24,7 +25,10 @@ def masked(
 
     def within_mask(x: Tensor, sigma: float) -> Tensor:
         mask = mask_at(sigma)
-        return clean.lerp(denoise(clean.add(noise, alpha=sigma).lerp(x, mask), sigma), mask)
+        seen = denoise(clean.add(noise, alpha=sigma).lerp(x, mask), sigma)
+        denoised, *negative = seen.split(x.shape[1], dim=1)
+        kept = clean.lerp(denoised, mask)
+        return torch.cat([kept, *negative], dim=1) if negative else kept
 
     return within_mask
 

@@ -6,7 +6,7 @@ from functools import partial
 from types import MappingProxyType
 
 from diffusion.errors import DiffusionError
-from diffusion.sampling import solvers, uvit
+from diffusion.sampling import cfg_pp, solvers, uvit
 from diffusion.sampling.levels import NoiseLevels
 from diffusion.sampling.noise import NoiseKind
 from diffusion.sampling.schedulers import Scheduler, Sigmas
@@ -24,6 +24,10 @@ class Sampler:
     """The kept part of a masked latent is noised from the next seed, not with the first noise."""
     unit_start: bool = False
     """An empty latent starts from noise of the network's unit variance, whatever the level."""
+    climbs: bool = False
+    """It also follows rising sigmas, from a picture back to its noise."""
+    sees_negative: bool = False
+    """Its denoiser gives the negative side's prediction too, as further channels."""
 
 
 def schedule(
@@ -57,21 +61,26 @@ _stochastic_multistep = partial(solvers.dpmpp_multistep, eta=1.0)
 
 SAMPLERS: Mapping[str, Sampler] = MappingProxyType(
     {
-        "euler": Sampler(solvers.euler),
+        "euler": Sampler(solvers.euler, climbs=True),
+        "euler_cfg_pp": Sampler(cfg_pp.euler, sees_negative=True),
         "euler_ancestral": Sampler(partial(solvers.euler, eta=1.0)),
-        "heun": Sampler(solvers.heun),
-        "dpm_2": Sampler(solvers.dpm_2, skips_lowest_level=True),
+        "euler_ancestral_cfg_pp": Sampler(partial(cfg_pp.euler, eta=1.0), sees_negative=True),
+        "heun": Sampler(solvers.heun, climbs=True),
+        "dpm_2": Sampler(solvers.dpm_2, skips_lowest_level=True, climbs=True),
         "dpm_2_ancestral": Sampler(partial(solvers.dpm_2, eta=1.0), skips_lowest_level=True),
-        "lms": Sampler(solvers.lms),
+        "lms": Sampler(solvers.lms, climbs=True),
         "dpmpp_2s_ancestral": Sampler(partial(solvers.dpmpp_2s, eta=1.0)),
         **_brownian("dpmpp_sde", solvers.dpmpp_sde),
-        "dpmpp_2m": Sampler(solvers.dpmpp_multistep),
+        "dpmpp_2m": Sampler(solvers.dpmpp_multistep, climbs=True),
+        "dpmpp_2m_cfg_pp": Sampler(cfg_pp.dpmpp_2m, sees_negative=True),
         **_brownian("dpmpp_2m_sde", _stochastic_multistep),
         **_brownian("dpmpp_2m_sde_heun", partial(_stochastic_multistep, midpoint=False)),
         **_brownian("dpmpp_3m_sde", partial(_stochastic_multistep, order=3, midpoint=False)),
         "ddpm": Sampler(partial(solvers.euler, eta=1.0)),
         "lcm": Sampler(solvers.lcm),
-        "ddim": Sampler(solvers.euler, own_mask_noise=True),
+        "res_multistep": Sampler(solvers.res_multistep),
+        "res_multistep_ancestral": Sampler(partial(solvers.res_multistep, eta=1.0)),
+        "ddim": Sampler(solvers.euler, own_mask_noise=True, climbs=True),
         "ddim_original": Sampler(solvers.ddim_original, unit_start=True),
         "uni_pc": Sampler(solvers.uni_pc, skips_lowest_level=True),
         "uni_pc_bh2": Sampler(partial(solvers.uni_pc, bh2=True), skips_lowest_level=True),

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 from types import MappingProxyType
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,15 @@ from diffusion.sampling.uvit import dpm_solver_schedule
 
 Sigmas = tuple[float, ...]
 Scheduler = Callable[[NoiseLevels, int], Sigmas]
+
+# fmt: off
+ALIGNED_LEVELS = {
+    "SD1": (14.6146412, 6.4745761, 3.8636746, 2.6946152, 1.8841921, 1.3943805, 0.96425839,
+            0.65236860, 0.39774563, 0.15152327, 0.029167158),
+    "SDXL": (14.6146412, 6.3184485, 3.7681790, 2.1811481, 1.3405245, 0.86207211, 0.55506933,
+             0.37985407, 0.23323641, 0.11141882, 0.029167158),
+}
+# fmt: on
 
 
 def normal(levels: NoiseLevels, steps: int) -> Sigmas:
@@ -60,6 +70,13 @@ def turbo(levels: NoiseLevels, steps: int, denoise: float = 1.0) -> Sigmas:
     """The first few of the ten levels that SD Turbo was distilled on."""
     timesteps = range(100 * int(10 * denoise) - 1, 0, -100)[:steps]
     return (*map(levels.sigma, timesteps), 0.0)
+
+
+def aligned(family: str, steps: int, denoise: float = 1.0) -> Sigmas:
+    """The ten steps of Sabour et al. (2024), stretched in log sigma. `denoise` keeps their end."""
+    logs = np.log(ALIGNED_LEVELS[family])
+    levels = np.exp(np.interp(np.linspace(0, len(logs) - 1, steps + 1), range(len(logs)), logs))
+    return _ended(torch.from_numpy(levels[steps - round(steps * denoise) : -1]).float())
 
 
 def karras(lowest: float, highest: float, steps: int, rho: float = 7.0) -> Sigmas:

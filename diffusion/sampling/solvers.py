@@ -37,8 +37,8 @@ def euler(
     """First order. This is also DDIM, and with `eta` 1 it is DDPM."""
     for sigma, target in pairwise(sigmas):
         denoised = denoise(x, sigma)
-        down, up = _ancestral(sigma, target, eta)
-        x = _renoised(denoised.lerp(x, down / sigma), noise, sigma, target, up)
+        down, up = ancestral(sigma, target, eta)
+        x = renoised(denoised.lerp(x, down / sigma), noise, sigma, target, up)
         yield Step(x, denoised)
 
 
@@ -72,14 +72,14 @@ def dpm_2(
     """Takes the slope halfway, in log sigma (Lu et al., 2022a)."""
     for sigma, target in pairwise(sigmas):
         denoised = denoise(x, sigma)
-        down, up = _ancestral(sigma, target, eta)
+        down, up = ancestral(sigma, target, eta)
         if down == 0:
             x = denoised
         else:
             middle = _halfway(sigma, down)
             inner = denoised.lerp(x, middle / sigma)
             x = x.add(inner - denoise(inner, middle), alpha=(down - sigma) / middle)
-        x = _renoised(x, noise, sigma, target, up)
+        x = renoised(x, noise, sigma, target, up)
         yield Step(x, denoised)
 
 
@@ -89,11 +89,11 @@ def dpmpp_2s(
     """Heads for the clean latent predicted halfway, in log sigma (Lu et al., 2022b)."""
     for sigma, target in pairwise(sigmas):
         denoised = aim = denoise(x, sigma)
-        down, up = _ancestral(sigma, target, eta)
+        down, up = ancestral(sigma, target, eta)
         if down > 0:
             middle = _halfway(sigma, down)
             aim = denoise(denoised.lerp(x, middle / sigma), middle)
-        x = _renoised(aim.lerp(x, down / sigma), noise, sigma, target, up)
+        x = renoised(aim.lerp(x, down / sigma), noise, sigma, target, up)
         yield Step(x, denoised)
 
 
@@ -103,8 +103,8 @@ def dpmpp_sde(
     """As `dpmpp_2s`, with noise on the way to the middle too."""
 
     def move(x: Tensor, aim: Tensor, sigma: float, target: float) -> Tensor:
-        down, up = _ancestral(sigma, target, eta)
-        return _renoised(aim.lerp(x, down / sigma), noise, sigma, target, up)
+        down, up = ancestral(sigma, target, eta)
+        return renoised(aim.lerp(x, down / sigma), noise, sigma, target, up)
 
     for sigma, target in pairwise(sigmas):
         denoised = aim = denoise(x, sigma)
@@ -130,7 +130,7 @@ def dpmpp_multistep(
         denoised = denoise(x, sigma)
         if target == 0:
             x = denoised
-        elif target < sigma:
+        elif target != sigma:
             h = math.log(sigma / target)
             decay = h * (1 + eta)
             gain = -math.expm1(-decay)
@@ -146,8 +146,26 @@ def dpmpp_multistep(
                     weights = []
             history = zip(weights, (prediction for _, prediction in earlier), strict=True)
             x = _sum((1 - gain, x), (gain - sum(weights), denoised), *history)
-            x = _renoised(x, noise, sigma, target, target * math.sqrt(-math.expm1(-2 * h * eta)))
+            x = renoised(x, noise, sigma, target, target * math.sqrt(-math.expm1(-2 * h * eta)))
             earlier.appendleft((sigma, denoised))
+        yield Step(x, denoised)
+
+
+def res_multistep(
+    denoise: Denoiser, x: Tensor, sigmas: Sequence[float], noise: StepNoise, eta: float = 0.0
+) -> Steps:
+    """Second order, with the exponential integrator's exact weights (Zhang et al., 2023)."""
+    earlier: tuple[float, Tensor] | None = None
+    for sigma, target in pairwise(sigmas):
+        denoised = denoise(x, sigma)
+        down, up = ancestral(sigma, target, eta)
+        x = denoised.lerp(x, down / sigma)
+        if 0 < down < sigma:
+            h = math.log(sigma / down)
+            if earlier:
+                x = x.add(denoised - earlier[1], alpha=(h + math.expm1(-h)) / earlier[0])
+            earlier = h, denoised
+        x = renoised(x, noise, sigma, target, up)
         yield Step(x, denoised)
 
 
@@ -172,7 +190,7 @@ def lcm(denoise: Denoiser, x: Tensor, sigmas: Sequence[float], noise: StepNoise)
     """Jumps to the clean latent and adds all the noise afresh (Luo et al., 2023)."""
     for sigma, target in pairwise(sigmas):
         denoised = denoise(x, sigma)
-        x = _renoised(denoised, noise, sigma, target, target)
+        x = renoised(denoised, noise, sigma, target, target)
         yield Step(x, denoised)
 
 
@@ -214,19 +232,19 @@ def _uni_pc_weights(places: Sequence[float], h: float, scale: float) -> list[flo
     return [float(weight) for weight in np.linalg.solve(powers, moments)]
 
 
-def _ancestral(sigma: float, target: float, eta: float) -> tuple[float, float]:
+def ancestral(sigma: float, target: float, eta: float) -> tuple[float, float]:
     """How far down to step, and how much noise then brings the level back up to `target`."""
-    up = target * min(1.0, eta * math.sqrt(1 - (target / sigma) ** 2))
+    up = target * min(1.0, eta * math.sqrt(max(1 - (target / sigma) ** 2, 0)))
     return math.sqrt(target**2 - up**2), up
 
 
 def _halfway(sigma: float, target: float) -> float:
     """In float32: a Brownian path is rough enough for the last bit to show in its noise."""
     start, end = torch.tensor([sigma, target]).log()
-    return min(max(float((start + (end - start) / 2).exp()), target), sigma)
+    return sorted([sigma, float((start + (end - start) / 2).exp()), target])[1]
 
 
-def _renoised(x: Tensor, noise: StepNoise, sigma: float, target: float, amount: float) -> Tensor:
+def renoised(x: Tensor, noise: StepNoise, sigma: float, target: float, amount: float) -> Tensor:
     return x.add(noise(sigma, target), alpha=amount) if amount > 0 else x
 
 

@@ -39,7 +39,8 @@ def cells(area: Area) -> tuple[EllipsisType, slice, slice]:
     return ..., slice(area.top, area.top + area.height), slice(area.left, area.left + area.width)
 
 
-def terms_of(sides: Sequence[Side], shape: Sequence[int]) -> list[Term]:
+def terms_of(sides: Sequence[Side], shape: Sequence[int], apart: Sequence[int] = ()) -> list[Term]:
+    """A side whose coefficient is 0 has none, unless it is wanted `apart`."""
     lists = [list(conditioning.conditions) for conditioning, _ in sides]
     for own in lists:
         for condition in own:
@@ -52,16 +53,16 @@ def terms_of(sides: Sequence[Side], shape: Sequence[int]) -> list[Term]:
         _term(condition, side, coefficient, shape)
         for side, (conditions, (_, coefficient)) in enumerate(zip(lists, sides, strict=True))
         for condition in conditions
-        if coefficient
+        if coefficient or side in apart
     ]
 
 
 def mixtures(
-    terms: Sequence[Term], shape: Sequence[int], with_positive: bool = False
+    terms: Sequence[Term], shape: Sequence[int], apart: Sequence[int] = ()
 ) -> dict[Term, Tensor]:
     """Each term's factor in the sum: its coefficient, times its share of its side's weight.
 
-    The last axis counts sums. `with_positive` adds a second, of the first side alone.
+    The last axis counts sums. After the guided one comes that of each side in `apart`.
     """
     pictures, _, height, width = shape
     # Uniform factors stay one number, so that plain guidance has one shape at every size.
@@ -73,10 +74,8 @@ def mixtures(
     factors = {}
     for term in terms:
         share = term.weight / totals[term.side][cells(term.area)]
-        alone = [term.side == min(totals)] if with_positive else []
-        factors[term] = share[..., None] * torch.tensor(
-            [term.coefficient, *alone], dtype=share.dtype
-        )
+        coefficients = [term.coefficient, *(term.side == side for side in apart)]
+        factors[term] = share[..., None] * torch.tensor(coefficients, dtype=share.dtype)
     return factors
 
 

@@ -1,10 +1,14 @@
 from dataclasses import replace
+from functools import partial
 
+import diffusers
 import pytest
 import torch
 
 from diffusion.errors import DiffusionError
 from diffusion.latent import Latent
+from diffusion.runtime.hardware import Hardware
+from diffusion.runtime.memory import OutOfMemoryError
 from diffusion.sampling.samplers import Sampler
 from diffusion.sampling.solvers import Step
 from graph import Cancelled
@@ -66,11 +70,14 @@ def test_two_samplers_can_share_a_schedule(studio):
     assert_same(rest.samples, studio.sample(steps=4).samples)
 
 
-@pytest.mark.parametrize("sampler_name", ["euler", "euler_ancestral", "dpmpp_2m_sde"])
-def test_one_picture_of_a_batch_can_be_made_alone(studio, sampler_name):
+@pytest.mark.parametrize(
+    ("sampler_name", "hints"),
+    [("euler", 4), ("euler_ancestral", 4), ("dpmpp_2m_sde", 4), ("euler", 3), ("euler", 5)],
+)
+def test_one_picture_of_a_batch_can_be_made_alone(studio, sampler_name, hints):
     batch = empty_latent_image(72, 72, 4)
     positive, _ = apply_control_net(
-        prompt(1), control_net=tiny.control(), image=random(4, 72, 72, 3)
+        prompt(1), control_net=tiny.control(), image=random(hints, 72, 72, 3)
     )
     together, alone = (
         studio.sample(latent_image=latent, positive=positive, sampler_name=sampler_name, steps=3)
@@ -122,3 +129,44 @@ def test_unusable_schedules_are_refused(studio, sigmas):
 def test_eta_is_refused_where_it_means_nothing():
     with pytest.raises(ValueError, match="heun has no eta"):
         custom.k_sampler_select("heun", eta=0.5)
+
+
+def test_a_step_that_cannot_fit_in_memory_is_refused(studio, monkeypatch):
+    monkeypatch.setattr(Hardware, "memory", 10**6)
+    studio.sample()
+    with pytest.raises(OutOfMemoryError, match="72x72 with a batch of 16"):
+        studio.sample(latent_image=empty_latent_image(72, 72, 16))
+
+
+def test_only_some_samplers_follow_flipped_sigmas(studio):
+    sigmas = custom.flip_sigmas((2.0, 1.0, 0.0))
+    assert sigmas == (0.0001, 1.0, 2.0)
+    run = partial(custom.sampler_custom, studio.context, sigmas=sigmas, **studio.inputs)
+    assert run(sampler=custom.k_sampler_select("euler"), add_noise=False).output.samples.any()
+    for sampler in (("euler", 1.0), ("uni_pc",)):
+        with pytest.raises(DiffusionError, match="cannot follow rising sigmas"):
+            run(sampler=custom.k_sampler_select(*sampler))
+
+
+@pytest.mark.parametrize(("cfg", "rescaling"), [(1.0, 0.0), (2.0, 0.7)])
+def test_cfg_pp_keeps_the_noise_that_the_negative_prompt_sees(studio, cfg, rescaling):
+    latent = Latent(random(1, 4, 9, 9), (random(1, 9, 9, seed=1) > 0.5).float())
+    model = replace(studio.model, rescaling=rescaling)
+
+    def step(name, **inputs):
+        inputs = {**studio.inputs, "model": model, "cfg": cfg, "latent_image": latent, **inputs}
+        sampler = custom.k_sampler_select(name)
+        return custom.sampler_custom(studio.context, sampler=sampler, sigmas=(2.0, 1.0), **inputs)
+
+    plain = step("euler")
+    negative = step("euler", model=studio.model, cfg=0.0, latent_image=Latent(latent.samples))
+    gap = plain.denoised_output.samples - negative.denoised_output.samples
+    assert_same(step("euler_cfg_pp").output.samples, plain.output.samples + gap / 2)
+
+
+def test_aligned_steps_stretch_the_published_ten():
+    # diffusers has them rounded to whole timesteps.
+    published = diffusers.schedulers.AysSchedules["StableDiffusionXLSigmas"]
+    aligned = partial(custom.align_your_steps_scheduler, "SDXL")
+    assert aligned(20)[::2] == pytest.approx(published, abs=5e-3)
+    assert aligned(10, 0.3) == pytest.approx(published[7:], abs=5e-3)

@@ -28,7 +28,13 @@ def gaussian(x, sigma):
 def solve(name, denoise, x, sigmas, seed=1):
     sampler = SAMPLERS[name]
     noise = step_noise(sampler.noise, Latent(x), seed, sigmas, x.device, lambda tensor: tensor)
-    steps = list(sampler.solve(denoise, x, sigmas, noise))
+
+    def on_both_sides(x, sigma):
+        return denoise(x, sigma).repeat(1, 2, 1, 1)
+
+    steps = list(
+        sampler.solve(on_both_sides if sampler.sees_negative else denoise, x, sigmas, noise)
+    )
     assert len(steps) == len(sigmas) - 1
     return steps[-1].x
 
@@ -39,7 +45,13 @@ def unit_noise(side):
 
 @pytest.mark.parametrize(
     ("name", "order"),
-    [("euler", 1), ("heun", 2), ("dpm_2", 2), ("dpmpp_2m", 2), ("lms", 2), ("uni_pc_bh2", 2)],
+    [
+        ("euler", 1),
+        *(
+            (name, 2)
+            for name in ("heun", "dpm_2", "dpmpp_2m", "lms", "uni_pc_bh2", "res_multistep")
+        ),
+    ],
 )
 def test_errors_shrink_at_the_solvers_order(name, order):
     start = torch.tensor([3.0], dtype=torch.float64)
@@ -128,3 +140,10 @@ def test_the_original_ddim_matches_its_authors_code(steps, cfg):
     final = solve("ddim_original", denoise, reference["in.x"] * math.hypot(sigmas[0], 1), sigmas)
     assert times == reference[f"out.steps{steps}.model_t"].tolist()
     conformance.assert_matches(final, reference[f"out.steps{steps}.final"])
+
+
+@pytest.mark.parametrize("name", [name for name, sampler in SAMPLERS.items() if sampler.climbs])
+def test_rising_sigmas_lead_back_to_the_noise(name):
+    sigmas, start = exponential(0.05, 10, 200)[:-1], 10 * unit_noise(2)
+    back = solve(name, gaussian, solve(name, gaussian, start, sigmas), sigmas[::-1])
+    torch.testing.assert_close(back, start, rtol=0.03, atol=0.03)
