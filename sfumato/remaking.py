@@ -1,13 +1,26 @@
 """Making one picture of a batch again, without the others."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import networkx as nx
 from PIL import Image
 
 from graph.problems import malformed
 from graph.workflow import Link, Node, Workflow
+
+_SAMPLERS = {"KSampler", "KSamplerAdvanced", "SamplerCustom", "SamplerCustomAdvanced"}
+_SAVERS = {"SaveImage", "PreviewImage"}
+_ONE_BY_ONE = {
+    *_SAMPLERS,
+    *_SAVERS,
+    *("VAEDecode", "LatentUpscale", "LatentCrop", "ImageUpscaleWithModel"),
+    *("ImageScale", "ImageScaleToTotalPixels", "ImageCrop", "ImageBlur", "ImageSharpen"),
+}
+"""These keep a picture's place in its batch, and join it to no other batch."""
+_RENUMBERING = {"LatentFromBatch", "LatentBatch"}
 
 
 def batch_index(picture: Path) -> int:
@@ -23,14 +36,38 @@ def batch_index(picture: Path) -> int:
 
 
 def alone(workflow: Workflow, index: int) -> Workflow:
-    """The workflow with every sampler narrowed to one picture, which keeps its noise."""
+    """The workflow narrowed to one picture: at the samplers if that is exact, or else as it saves.
+
+    A sampler's place in a batch is the saved one only if all that follows it keeps places.
+    """
     nodes = dict(workflow.nodes)
-    for node_id, node in workflow.nodes.items():
-        if isinstance(latent := node.inputs.get("latent_image"), Link):
-            picker = f"{node_id}_alone"
-            while picker in nodes:
-                picker += "_"
-            nodes[picker] = Node("LatentFromBatch", {"samples": latent, "batch_index": index})
-            inputs = {**node.inputs, "latent_image": Link(picker, "latent")}
-            nodes[node_id] = replace(node, inputs=inputs)
+    links: nx.DiGraph[str] = nx.DiGraph(
+        (value.node, key)
+        for key, node in nodes.items()
+        for value in node.inputs.values()
+        if isinstance(value, Link)
+    )
+
+    def of_type(types: set[str]) -> set[str]:
+        return {key for key, node in workflow.nodes.items() if node.type in types and key in links}
+
+    def pick(key: str, name: str, picker: str, source: str, output: str) -> None:
+        if isinstance(batch := nodes[key].inputs.get(name), Link):
+            added = f"{key}_alone"
+            while added in nodes:
+                added += "_"
+            nodes[added] = Node(picker, {source: batch, "batch_index": index})
+            inputs = {**nodes[key].inputs, name: Link(added, output)}
+            nodes[key] = replace(nodes[key], inputs=inputs)
+
+    whole = _reached(links.reverse(), set(links) - of_type(_ONE_BY_ONE))
+    narrowed = of_type(_SAMPLERS) - whole - _reached(links, of_type(_RENUMBERING))
+    for key in sorted(narrowed):
+        pick(key, "latent_image", "LatentFromBatch", "samples", "latent")
+    for key in sorted(of_type(_SAVERS) - _reached(links, narrowed)):
+        pick(key, "images", "ImageFromBatch", "image", "image")
     return replace(workflow, nodes=nodes)
+
+
+def _reached(links: "nx.DiGraph[str]", starts: Iterable[str]) -> set[str]:
+    return {key for layer in nx.bfs_layers(links, list(starts)) for key in layer}
