@@ -48,6 +48,21 @@ class Patch(Protocol):
 
 
 @dataclass(frozen=True)
+class _Copy:
+    """A `Source` with the tensors of another, kept apart for one set of patches."""
+
+    original: Source
+    patches: tuple[Patch, ...]
+
+    @property
+    def name(self) -> str:
+        return self.original.name
+
+    def open(self) -> Mapping[str, Tensor]:
+        return self.original.open()
+
+
+@dataclass(frozen=True)
 class Recipe(Generic[Network_co]):
     config: Config[Network_co]
     source: Source
@@ -55,3 +70,7 @@ class Recipe(Generic[Network_co]):
 
     def patched(self, patch: Patch) -> Self:
         return replace(self, patches=(*self.patches, patch))
+
+    def unshared(self) -> Self:
+        """Loaded as a network of its own, instead of taking turns with the source's other users."""
+        return replace(self, source=_Copy(self.source, self.patches))

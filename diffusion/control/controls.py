@@ -49,7 +49,7 @@ class Controls:
             if isinstance(config := use.net.recipe.config, AdapterConfig):
                 variations.append(self._adapter(use, config, area, scales))
                 continue
-            network = self._leased(attach(use.net, self._model).recipe)
+            network = self._network(use.net)
             hint = self._hint(use, area, CELL)
             tensors = self._engine.call(network.prepare, hint, context, label, use.net.task)
             tensors["scales"] = scales
@@ -59,10 +59,16 @@ class Controls:
             variations.append(Steering(network, pools, streams, lane, tensors=tensors))
         return variations
 
+    def _network(self, net: ControlNet) -> Any:
+        """A job holds all its controls at once, so it could never have its turn with a second
+        patching of one file. A Control-LoRA's patches follow the model's, and cannot differ."""
+        recipe = attach(net, self._model).recipe
+        return self._leased(recipe.unshared() if net.recipe.patches else recipe)
+
     def _adapter(self, use: _Use, config: AdapterConfig, area: Area, scales: Tensor) -> Features:
         if (use, area) not in self._features:
             hint = self._hint(use, area, config.patch)
-            features = self._engine.call(self._leased(use.net.recipe), hint)
+            features = self._engine.call(self._network(use.net), hint)
             if use.mask is not None:
                 mask = self._upload(fit_mask(use.mask, self._pictures, area))
                 features = [masked(feature, mask) for feature in features]
