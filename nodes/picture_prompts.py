@@ -5,7 +5,16 @@ from typing import Annotated, Literal, cast
 
 from torch import Tensor
 
-from diffusion.control.picture_prompts import ClipVision, IpAdapter, picture_prompt, vision_input
+from diffusion.control.picture_prompts import (
+    ClipVision,
+    Combining,
+    IpAdapter,
+    Reading,
+    Scaling,
+    picture_prompt,
+    vision_input,
+)
+from diffusion.control.picture_weights import WeightType
 from diffusion.models import Model, Window
 from diffusion.networks.clip_vision import VisionConfig, VisionEncoder
 from diffusion.networks.ip_adapter import IpAdapterConfig
@@ -63,18 +72,26 @@ def apply_ip_adapter(
     context: Context,
     model: Model,
     ipadapter: Adapter,
-    clip_vision: ClipVision,
     image: Annotated[Image, "Only the central square is seen. A batch makes one prompt."],
     weight: Annotated[float, Range(-1, 5, 0.05), "Lower it to give the text more say."] = 1.0,
     start_at: Annotated[Fraction, "A share of the noise range, not of the steps."] = 0.0,
     end_at: Annotated[Fraction, "0 is pure noise, and 1 the finished picture."] = 1.0,
     attn_mask: Annotated[Mask | None, "Where in the result the picture counts."] = None,
+    clip_vision: Annotated[ClipVision | None, "IPAdapterUnifiedLoader brings its own."] = None,
+    weight_type: Annotated[WeightType, "Which of the model's blocks see the picture."] = "linear",
+    combine_embeds: Annotated[Combining, "How a batch becomes one prompt."] = "concat",
+    embeds_scaling: Annotated[Scaling, "What the weight multiplies."] = "V only",
+    image_negative: Annotated[Image | None, "A picture to move away from."] = None,
+    black_negative: Annotated[bool, "Without one, a plus adapter moves away from black."] = False,
 ) -> Model:
     """Make a model follow a picture's subject and style, as it follows a prompt."""
     if weight == 0:
         return model
+    if not (vision := clip_vision or ipadapter.vision):
+        raise ValueError("The adapter needs a picture encoder. Link a CLIPVisionLoader to it.")
     window = Window(start_at, end_at)
+    reading = Reading(weight_type, combine_embeds, embeds_scaling, image_negative, black_negative)
     prompt = picture_prompt(
-        context.engine, model, ipadapter, clip_vision, image, weight, window, attn_mask
+        context.engine, model, ipadapter, vision, image, weight, window, attn_mask, reading
     )
     return with_addon(model, prompt)

@@ -35,6 +35,11 @@ SWITCH = {"enable": True, "disable": False}
 CROP = {"disabled": False, "center": True}
 KEEP_SIZE = {"width": 0, "height": 0, "crop": False}
 CONTROL_OPTIONS = ("mode", "layer_scales", "only_mid_control", "mask")
+SIMPLE_WEIGHTS = {
+    "standard": "linear",
+    "prompt is more important": "ease out",
+    "style transfer": "style transfer",
+}
 PREDICTION = {"eps": "eps", "v_prediction": "v", "lcm": "lcm", "x0": "x0"}
 
 ALIASES: Mapping[str, Alias] = {
@@ -55,7 +60,13 @@ ALIASES: Mapping[str, Alias] = {
     "IPAdapterAdvanced": Alias(
         "ApplyIPAdapter",
         widgets=("weight", "weight_type", "combine_embeds", "start_at", "end_at", "embeds_scaling"),
-        note="IPAdapterAdvanced always runs as linear, concat and V only, with no image_negative.",
+        fixed={"black_negative": True},
+    ),
+    "IPAdapter": Alias(
+        "ApplyIPAdapter",
+        fixed={"black_negative": True},
+        absent=("clip_vision", "combine_embeds", "embeds_scaling", "image_negative"),
+        values={"weight_type": SIMPLE_WEIGHTS},
     ),
     "KSamplerAdvanced": Alias(
         "KSamplerAdvanced", values={"add_noise": SWITCH, "return_with_leftover_noise": SWITCH}
@@ -64,8 +75,8 @@ ALIASES: Mapping[str, Alias] = {
     "ModelSamplingContinuousEDM": Alias(
         "ModelSamplingContinuousEDM", values={"sampling": {"v_prediction": "v", "eps": "eps"}}
     ),
-    "VAEDecode": Alias("VAEDecode", absent=("tile_size",)),
-    "VAEEncode": Alias("VAEEncode", absent=("tile_size",)),
+    "VAEDecode": Alias("VAEDecode", absent=("tile_size", "overlap")),
+    "VAEEncode": Alias("VAEEncode", absent=("tile_size", "overlap")),
     "VAEDecodeTiled": Alias("VAEDecode", defaults={"tile_size": 512}),
     "VAEEncodeTiled": Alias("VAEEncode", defaults={"tile_size": 512}),
     "LatentUpscale": Alias("LatentUpscale", absent=("scale_by",), values={"crop": CROP}),
@@ -76,6 +87,8 @@ ALIASES: Mapping[str, Alias] = {
         absent=("resize_source", "mask"),
     ),
     "LatentCompositeMasked": Alias("LatentComposite", absent=("feather",)),
+    "LatentAdd": Alias("LatentAdd", absent=("subtract",)),
+    "LatentSubtract": Alias("LatentAdd", fixed={"subtract": True}),
     "LatentFromBatch": Alias("LatentFromBatch", fixed={"exact": False}),
     "ConditioningSetMask": Alias(
         "ConditioningSetMask",

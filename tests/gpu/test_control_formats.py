@@ -37,7 +37,7 @@ def prompted(engine, plus, weight, mask=None):
     adapter = IpAdapter(tiny.recipe(adapters.ip_config(tiny.UNETS[SD1], plus)))
     vision = ClipVision(tiny.recipe(adapters.VISION))
     context = SimpleNamespace(engine=engine)
-    return patched(apply_ip_adapter(context, MODEL, adapter, vision, HINT, weight, 0, 1, mask))
+    return patched(apply_ip_adapter(context, MODEL, adapter, HINT, weight, 0, 1, mask, vision))
 
 
 CASES = {

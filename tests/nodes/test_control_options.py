@@ -1,4 +1,6 @@
+import threading
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -153,10 +155,13 @@ def test_ip_adapter_mistakes_are_named(studio, tmp_path):
     adapter = load_ip_adapter(adapters.write(tmp_path / "ip", config))
     vision = load_clip_vision(adapters.write(tmp_path / "clip", adapters.VISION))
     wider = adapters.write(tmp_path / "g", replace(adapters.VISION, pooled_width=10))
+    apply = partial(apply_ip_adapter, studio.context, ipadapter=adapter, image=HINT)
     with pytest.raises(DiffusionError, match="ip reads features 8 wide, but those of g are 10"):
-        apply_ip_adapter(studio.context, studio.model, adapter, load_clip_vision(wider), HINT)
+        apply(studio.model, clip_vision=load_clip_vision(wider))
     with pytest.raises(DiffusionError, match="another kind of model"):
-        apply_ip_adapter(studio.context, tiny.models(SDXL).model, adapter, vision, HINT)
+        apply(tiny.models(SDXL).model, clip_vision=vision)
+    with pytest.raises(ValueError, match="Link a CLIPVisionLoader"):
+        apply(studio.model)
     with pytest.raises(ModelFileError, match="Use CLIPVisionLoader"):
         load_ip_adapter(tmp_path / "clip")
     with pytest.raises(ModelFileError, match="Use IPAdapterModelLoader"):
@@ -165,3 +170,21 @@ def test_ip_adapter_mistakes_are_named(studio, tmp_path):
     save_tensors(tmp_path / "id", tensors | {"ip_adapter.0.to_q_lora.up.weight": torch.ones(1)})
     with pytest.raises(ModelFileError, match="FaceID"):
         load_ip_adapter(tmp_path / "id")
+
+
+def test_a_control_and_its_transfer_can_steer_one_picture(studio):
+    moved = transfer(NET, studio.model, tiny.models(seed=3).model).control_net
+    copy = replace(moved, recipe=replace(moved.recipe, source=replace(NET.recipe.source)))
+    results = []
+
+    def sample():
+        for second in (moved, copy):
+            sides = apply_control_net(prompt(1), prompt(2), control_net=NET, image=HINT)
+            sides = apply_control_net(*sides, control_net=second, image=HINT)
+            results.append(studio.sample(**sides._asdict()).samples)
+
+    job = threading.Thread(target=sample, daemon=True)
+    job.start()
+    job.join(60)
+    assert len(results) == 2, "The job waits for a network that it holds itself."
+    assert_same(*results)
