@@ -56,8 +56,8 @@ def test_a_signature_gives_ports_bounds_and_help():
     assert [*inputs["mode"].choices(), *inputs["named"].choices()] == ["a", "b", "x", "y"]
     assert inputs["net"].required and not inputs["extra"].required
     assert [tuple(vars(port).values()) for port in definition.outputs] == [
-        ("left", "IMAGE", "The left one.", False),
-        ("rest", "INT", "", True),
+        ("left", "IMAGE", "The left one.", False, False),
+        ("rest", "INT", "", True, False),
     ]
 
 
