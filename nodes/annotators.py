@@ -13,7 +13,7 @@ from diffusion.annotators.pose.people import Poses
 from diffusion.annotators.running import Networks
 from diffusion.errors import DiffusionError
 from graph import Choices, Port, Range, Widget, node
-from graph.folders import Folders, MissingFileError, relative_name
+from graph.folders import Folders, relative_name
 
 from .context import Context
 from .ports import MAX_SIDE, Image, Mask, Seed, Side
@@ -40,10 +40,7 @@ def find_weights(folders: Folders, names: Sequence[str]) -> Path:
     present = sorted(folders.names(FOLDER), key=len)
     wanted = [relative_name(name) for name in names]
     matches = (found for name in wanted for found in present if f"/{found}".endswith(f"/{name}"))
-    try:
-        return folders.find(FOLDER, next(matches, wanted[-1]))
-    except MissingFileError as error:
-        raise MissingFileError(f"{error} Try `sfumato models get {wanted[-1]}`.") from error
+    return folders.find(FOLDER, next(matches, wanted[-1]))
 
 
 def _weights_stamps(folders: Folders) -> object:

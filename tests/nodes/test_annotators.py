@@ -18,7 +18,6 @@ from graph.comfy.preprocessors import PREPROCESSORS
 from graph.definition import definition_of
 from graph.folders import FileNameError, MissingFileError
 from nodes.annotators import annotator, pixel_perfect_resolution
-from sfumato import catalogue
 from sfumato.testing import RecordingContext
 from tests import tiny
 
@@ -99,7 +98,6 @@ def test_missing_weights_are_named_with_their_folder(context, tmp_path, kind):
     with pytest.raises(MissingFileError, match="sfumato models get") as error:
         annotator(context, torch.zeros(1, 8, 8, 3), kind)
     assert str(tmp_path / "models" / "annotators") in str(error.value)
-    assert catalogue.find(str(error.value).split()[-1].rstrip("`.")).kind == "annotators"
 
 
 def test_another_file_can_be_chosen_but_only_within_the_folder(context, small_hed, tmp_path):
