@@ -34,6 +34,7 @@ def build_environment(settings: Settings, memory_share: float = 1) -> Environmen
     import torch
 
     from diffusion.runtime.engine import Engine
+    from diffusion.runtime.memory import host_memory
 
     folders = DiskFolders(settings)
     registry = load_registry(settings)
@@ -44,7 +45,7 @@ def build_environment(settings: Settings, memory_share: float = 1) -> Environmen
         engine.store.budget = int(engine.store.budget * memory_share)
     megabytes = settings.cache_megabytes
     if megabytes is None:
-        megabytes = min(int(psutil.virtual_memory().total * memory_share) // 8 >> 20, 8192)
+        megabytes = min(int(host_memory() * memory_share) // 8 >> 20, 8192)
     return Environment(
         registry,
         folders,

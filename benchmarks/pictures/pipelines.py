@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -114,8 +114,9 @@ def _pipeline(sdxl: bool, controls: int, compiled: bool) -> tuple[Any, list[Any]
     torch.set_default_dtype(torch.float32)
     for network in (unet, vae.decoder, *controlnets):
         network.eval().to(memory_format=torch.channels_last)
-        if compiled:
-            network.compile(mode="reduce-overhead", fullgraph=True)
+    if compiled:
+        optimised = partial(torch.compile, mode="reduce-overhead", fullgraph=True)
+        unet, vae.decoder, *controlnets = map(optimised, (unet, vae.decoder, *controlnets))
 
     scheduler = diffusers.EulerDiscreteScheduler(
         beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear", steps_offset=1

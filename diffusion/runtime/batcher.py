@@ -14,8 +14,8 @@ from diffusion.runtime.streams import Streams
 
 PATIENCE = 0.004
 """Seconds to wait for a job that is between two steps. The GPU is still busy meanwhile."""
-BATCH_VALUES = 6 * 4 * 64 * 64
-"""Six 512x512 pictures fill the largest GPU. Younger jobs wait for a seat, ready to keep the
+BATCH_VALUES = 4 * 4 * 64 * 64
+"""Four 512x512 pictures fill the largest GPU. Younger jobs wait for a seat, ready to keep the
 GPU busy while the older ones are decoded and saved."""
 
 _Request = tuple[Step, Future[Tensor]]
@@ -34,7 +34,8 @@ class Batcher:
         self._jobs: dict[object, _Request | None] = {}
         """Oldest first, each with the step that it is waiting for."""
         self._drain_is_due = False
-        self._limit = BATCH_VALUES
+        self._limits: dict[Hashable, int] = {}
+        """For shapes whose batches have run out of memory."""
 
     @contextmanager
     def enrolled(self) -> Iterator[Callable[[Step], Tensor]]:
@@ -81,7 +82,8 @@ class Batcher:
         for job, request in self._jobs.items():
             if request:
                 batch = batches[request[0].program.key]
-                if not batch or _values([*batch, request]) <= self._limit:
+                limit = self._limits.get(request[0].program.shape[1:], BATCH_VALUES)
+                if not batch or _values([*batch, request]) <= limit:
                     batch.append(request)
                     self._jobs[job] = None
         return list(batches.values())
@@ -101,7 +103,7 @@ class Batcher:
                 result.set_result(part)
             return
         # No job fails for the memory that its neighbours need.
-        self._limit = _values(batch) // 2
+        self._limits[batch[0][0].program.shape[1:]] = _values(batch) // 2
         for request in batch:
             self._answer([request])
 

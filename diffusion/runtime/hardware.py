@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Self
 
-import psutil
 import torch
 
 from diffusion.errors import DiffusionError
 from diffusion.runtime.kernels.onednn import OneDnnKernels
 from diffusion.runtime.kernels.plain import Kernels
+from diffusion.runtime.memory import host_memory
 
 HALF_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 AMPERE = (8, 0)
@@ -50,7 +50,7 @@ class Hardware:
     def memory(self) -> int:
         if self.device.type == "cuda":
             return int(torch.cuda.get_device_properties(self.device).total_memory)
-        return psutil.virtual_memory().total
+        return host_memory()
 
     def dtype(self, tolerated: tuple[torch.dtype, ...]) -> torch.dtype:
         return next((dtype for dtype in self.half_types if dtype in tolerated), torch.float32)

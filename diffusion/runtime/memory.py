@@ -1,9 +1,11 @@
-"""Telling a lack of memory from other failures, and giving memory back."""
+"""How much memory there is, telling a lack of it from other failures, and giving it back."""
 
 import ctypes
 import gc
 import platform
+from pathlib import Path
 
+import psutil
 import torch
 
 from diffusion.errors import DiffusionError
@@ -11,6 +13,13 @@ from diffusion.errors import DiffusionError
 
 class OutOfMemoryError(DiffusionError):
     """The work does not fit, even with everything idle unloaded."""
+
+
+def host_memory() -> int:
+    """The machine's, or a container's share of it."""
+    total, cgroup = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
+    limit = cgroup.read_bytes().strip() if cgroup.exists() else b"max"
+    return min(total, int(limit)) if limit.isdigit() else total
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -29,7 +29,7 @@ SIGMOID_OFFSET = 56.0
 
 
 class OneDnnKernels(Kernels):
-    """Weights are put in oneDNN's layout once, and biases and residuals join the product."""
+    """Weights are put in oneDNN's layout once, and biases join the product."""
 
     fuses_upsampling = True
 
@@ -69,13 +69,9 @@ class OneDnnKernels(Kernels):
         residual: Tensor | None = None,
     ) -> Tensor:
         image = channels_first(x.contiguous())
-        layer = (weight, bias, [padding] * 2, [stride] * 2, [1, 1], 1)
-        if residual is None:
-            return channels_last(onednn._convolution_pointwise(image, *layer, *NO_ACTIVATION))
-        addend = channels_first(residual.contiguous())
-        return channels_last(
-            onednn._convolution_pointwise.binary(image, addend, *layer, "add", None, None, [], None)
-        )
+        geometry = ([padding] * 2, [stride] * 2, [1, 1], 1)
+        y = onednn._convolution_pointwise(image, weight, bias, *geometry, *NO_ACTIVATION)
+        return channels_last(y) if residual is None else channels_last(y).add_(residual)
 
     def group_norm(
         self, x: Pending, groups: int, affine: Affine, silu: bool, shift: Tensor | None = None
