@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from diffusion.errors import DiffusionError
 from diffusion.resize import fit_batch, resize, resize_mask
 
 
@@ -32,7 +33,12 @@ def composite(
 
     `stretch` first gives the layer the base's size. `feather` fades its edges inside the base.
     """
-    rows, columns = base.shape[-2:]
+    channels, rows, columns = base.shape[1:]
+    if layer.shape[1] != channels:
+        raise DiffusionError(
+            f"The source has {layer.shape[1]} channels and the destination {channels}. Make both "
+            "with one VAE."
+        )
     if stretch:
         layer = resize(layer, rows, columns, "bilinear")
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from diffusion.models import ALWAYS, ControlNet
-from diffusion.models import Window as Window
+from diffusion.models import ALWAYS, ControlNet, Window
 
 
 class Area(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from diffusion.recipe import Edit, Recipe
+from diffusion.recipe import Edit, Recipe, editor
 from diffusion.runtime.loading import fetch
 from diffusion.weights.parts import expected_shapes
 
@@ -23,12 +23,10 @@ class Mix:
     def edits(self) -> Mapping[str, Edit]:
         stored, name = self.other.source.open(), self.other.source.name
         shapes = expected_shapes(self.other.config)
-        patches = [patch.edits() for patch in self.other.patches]
+        edited = editor(self.other.patches)
 
         def mixed(key: str, own: float, theirs: float, weight: Tensor) -> Tensor:
-            other = fetch(stored, key, shapes[key], name).to(weight)
-            for edit in (edits[key] for edits in patches if key in edits):
-                other = edit(other)
+            other = edited(key, fetch(stored, key, shapes[key], name).to(weight))
             return (weight * own).add_(other, alpha=theirs)
 
         return {entry[0]: partial(mixed, *entry) for entry in self.factors}

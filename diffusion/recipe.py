@@ -3,7 +3,7 @@
 Every part of a recipe is frozen, hashable and picklable. An `Engine` owns the real weights.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -45,6 +45,18 @@ class Patch(Protocol):
 
     def edits(self) -> Mapping[str, Edit]:
         """What to do to each affected tensor, under the network's key names."""
+
+
+def editor(patches: Sequence[Patch]) -> Callable[[str, Tensor], Tensor]:
+    """A function from a key and its weight to that weight after each of the patches."""
+    tables = [patch.edits() for patch in patches]
+
+    def edited(key: str, weight: Tensor) -> Tensor:
+        for edits in tables:
+            weight = edits[key](weight.float()) if key in edits else weight
+        return weight
+
+    return edited
 
 
 @dataclass(frozen=True)

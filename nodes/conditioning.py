@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import torch
 from torch.nn import functional
 
-from diffusion.conditioning import Area, Condition, Conditioning, Window
+from diffusion.conditioning import Area, Condition, Conditioning
 from diffusion.latent import CELL
+from diffusion.models import Window
 from diffusion.resize import fit_batch, mask_batch
 from diffusion.sampling.fitting import OpenCondition, mask_bounds, proportional_area
 from diffusion.text.chunks import CHUNK_LENGTH, MAX_CHUNKS
@@ -43,7 +44,7 @@ def conditioning_average(
     conditioning_to_strength: Fraction = 1.0,
 ) -> Conditioning:
     """Blend two prompts into one, token by token."""
-    other = _only(context, conditioning_from)
+    other = _partner(context, conditioning_to, conditioning_from)
 
     def blend(condition: Condition) -> Condition:
         missing = condition.context.shape[1] - other.context.shape[1]
@@ -62,7 +63,7 @@ def conditioning_concat(
     context: Context, conditioning_to: Conditioning, conditioning_from: Conditioning
 ) -> Conditioning:
     """Append one prompt to another. Their words were encoded apart, so they mingle less."""
-    other = _only(context, conditioning_from)
+    other = _partner(context, conditioning_to, conditioning_from)
 
     def append(condition: Condition) -> Condition:
         if condition.context.shape[1] + other.context.shape[1] > MAX_CHUNKS * CHUNK_LENGTH:
@@ -148,9 +149,15 @@ def _each(conditioning: Conditioning, change: Callable[[Condition], Condition]) 
     return Conditioning(tuple(map(change, conditioning.conditions)))
 
 
-def _only(context: Context, conditioning: Conditioning) -> Condition:
+def _partner(context: Context, to: Conditioning, conditioning: Conditioning) -> Condition:
+    """The one condition that is mixed into each of `to`."""
     if not conditioning.conditions:
         raise ValueError("conditioning_from is empty. Connect it to an encoded prompt.")
     if len(conditioning.conditions) > 1:
         context.warn("conditioning_from combines several prompts, and only the first is used.")
-    return conditioning.conditions[0]
+    first = conditioning.conditions[0]
+    if any(each.context.shape[2] != first.context.shape[2] for each in to.conditions):
+        raise ValueError(
+            "The prompts were encoded for different models. Encode both with one clip."
+        )
+    return first

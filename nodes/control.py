@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
-from diffusion.conditioning import Conditioning, Control, Window
+from diffusion.conditioning import Conditioning, Control
 from diffusion.control.controls import checked_scales
 from diffusion.control.hints import fit_hint
 from diffusion.control.transfer import transfer_control, transferred
 from diffusion.latent import CELL, Latent
-from diffusion.models import ControlNet, Model, Vae
+from diffusion.models import ControlNet, Model, Vae, Window
 from diffusion.networks.controlnet import Task
 from diffusion.networks.unicontrol import TASKS, UniControlConfig
 from diffusion.text.encoder import Clip, encode
@@ -20,7 +20,7 @@ from graph import Choices, Range, node
 
 from .context import Context
 from .images import check_prefix
-from .ports import Fraction, Image, Mask
+from .ports import End, Image, Mask, Start
 
 SOFTENING = 0.825
 """Each shallower residual's share of the one below it, where the prompt is to come first."""
@@ -44,8 +44,8 @@ def apply_control_net(
     control_net: ControlNet,
     image: Annotated[Image, "The hint. It is cropped to the latent's proportions and resized."],
     strength: Annotated[float, Range(0, 10, 0.01)] = 1.0,
-    start_percent: Annotated[Fraction, "A share of the noise range, not of the steps."] = 0.0,
-    end_percent: Annotated[Fraction, "0 is pure noise, and 1 the finished picture."] = 1.0,
+    start_percent: Start = 0.0,
+    end_percent: End = 1.0,
     mode: Annotated[
         Literal["balanced", "prompt_first", "control_first", "guess"],
         "prompt_first weakens fine detail, control_first spares the negative, guess does both.",

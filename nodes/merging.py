@@ -92,6 +92,10 @@ def checkpoint_save(
 
 
 def _merged_clips(context: Context, first: Clip, second: Clip, shares: tuple[float, float]) -> Clip:
+    if len(first.encoders) != len(second.encoders):
+        raise ValueError(
+            f"clip1 is for {first.family.name} and clip2 for {second.family.name}. Use one family."
+        )
     pairs = zip(first.encoders, second.encoders, strict=True)
     encoders = tuple(_merged(context, *pair, lambda _: shares) for pair in pairs)
     return replace(first, encoders=encoders)

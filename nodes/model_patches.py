@@ -8,11 +8,9 @@ from diffusion.sampling.addons import unet_of, with_addon
 from diffusion.sampling.unet_addons import Downscale, FreeU
 from graph import Range, node
 
-from .ports import Fraction
+from .ports import End, Fraction, Start
 
 Factor = Annotated[float, Range(0, 10, 0.01)]
-Start = Annotated[Fraction, "A share of the noise range, not of the steps."]
-End = Annotated[Fraction, "0 is pure noise, and 1 the finished picture."]
 Method = Literal["bicubic", "nearest-exact", "bilinear", "area", "bislerp"]
 
 

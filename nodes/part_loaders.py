@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import yaml
-
 from diffusion.models import Model
 from diffusion.weights import checkpoints
 from diffusion.weights.checkpoints import Checkpoint
@@ -38,11 +36,10 @@ def load_checkpoint_with_config(
 ) -> Checkpoint:
     """Load a checkpoint with the YAML file that it was published with."""
     model, clip, vae = checkpoints.load_checkpoint(WeightsFile.at(ckpt_name))
-    try:
-        settings = dict(yaml.safe_load(config_name.read_bytes())["model"]["params"])
-    except (yaml.YAMLError, LookupError, TypeError, ValueError):
-        message = f"{config_name.name} has no `model: params:`. Choose a checkpoint's YAML file."
-        raise ValueError(message) from None
+    if (settings := checkpoints.read_settings(config_name)) is None:
+        raise ValueError(
+            f"{config_name.name} has no `model: params:`. Choose a checkpoint's YAML file."
+        )
     if settings.get("parameterization") == "v":
         model = replace(model, levels=replace(model.levels, prediction="v"))
     match settings:

@@ -25,7 +25,7 @@ from diffusion.weights.unets import FAMILY_BY_TEXT_WIDTH
 from graph import Fact, Facts, File, Port, Range, node
 
 from .context import Context
-from .ports import Fraction, Image, Mask
+from .ports import End, Image, Mask, Start
 
 Adapter = Annotated[IpAdapter, Port("IPADAPTER")]
 
@@ -74,8 +74,8 @@ def apply_ip_adapter(
     ipadapter: Adapter,
     image: Annotated[Image, "Only the central square is seen. A batch makes one prompt."],
     weight: Annotated[float, Range(-1, 5, 0.05), "Lower it to give the text more say."] = 1.0,
-    start_at: Annotated[Fraction, "A share of the noise range, not of the steps."] = 0.0,
-    end_at: Annotated[Fraction, "0 is pure noise, and 1 the finished picture."] = 1.0,
+    start_at: Start = 0.0,
+    end_at: End = 1.0,
     attn_mask: Annotated[Mask | None, "Where in the result the picture counts."] = None,
     clip_vision: Annotated[ClipVision | None, "IPAdapterUnifiedLoader brings its own."] = None,
     weight_type: Annotated[WeightType, "Which of the model's blocks see the picture."] = "linear",

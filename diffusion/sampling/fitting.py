@@ -14,7 +14,7 @@ from diffusion.latent import Latent
 from diffusion.models import Model
 from diffusion.networks.unet import UNetConfig
 from diffusion.resize import fit_batch, resize, resize_mask
-from diffusion.sampling.guidance import Side
+from diffusion.sampling.terms import Side
 
 _GREY = (0.8223, -0.6876, 0.6364, 0.1380)
 """A mid-grey picture's channels, in the denoiser's units."""

@@ -29,7 +29,7 @@ from diffusion.sampling.reuse import Reuser, ReusingStep
 from diffusion.sampling.rows import context_rows, label_rows
 from diffusion.sampling.terms import Side, Term, cells, cfg_sides, mixtures, terms_of
 
-__all__ = ["Side", "cfg_sides", "guided"]
+__all__ = ["cfg_sides", "guided"]
 
 Network = TypeVar("Network", bound=nn.Module)
 

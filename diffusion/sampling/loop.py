@@ -14,12 +14,13 @@ from diffusion.models import Model
 from diffusion.resize import fit_batch, resize_mask
 from diffusion.runtime.engine import Engine
 from diffusion.sampling.fitting import fitted
-from diffusion.sampling.guidance import Side, guided
+from diffusion.sampling.guidance import guided
 from diffusion.sampling.masking import mask_over_time, masked
 from diffusion.sampling.noise import Noise, first_noise, step_noise
 from diffusion.sampling.pacing import finished
 from diffusion.sampling.samplers import Sampler
 from diffusion.sampling.solvers import Denoiser, Steps
+from diffusion.sampling.terms import Side
 
 
 @dataclass(frozen=True, eq=False)

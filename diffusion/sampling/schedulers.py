@@ -12,11 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diffusion.sampling.levels import NoiseLevels
+from diffusion.errors import DiffusionError
+from diffusion.sampling.levels import EdmLevels, NoiseLevels
 from diffusion.sampling.uvit import dpm_solver_schedule
 
 Sigmas = tuple[float, ...]
 Scheduler = Callable[[NoiseLevels, int], Sigmas]
+
+_FLOAT32_LOG = math.log(torch.finfo(torch.float32).max)
 
 # fmt: off
 ALIGNED_LEVELS = {
@@ -68,6 +71,8 @@ def beta(levels: NoiseLevels, steps: int, alpha: float = 0.6, beta: float = 0.6)
 
 def turbo(levels: NoiseLevels, steps: int, denoise: float = 1.0) -> Sigmas:
     """The first few of the ten levels that SD Turbo was distilled on."""
+    if isinstance(levels, EdmLevels):
+        raise DiffusionError("A model of continuous levels has no Turbo steps. Use BasicScheduler.")
     timesteps = range(100 * int(10 * denoise) - 1, 0, -100)[:steps]
     return (*map(levels.sigma, timesteps), 0.0)
 
@@ -81,6 +86,8 @@ def aligned(family: str, steps: int, denoise: float = 1.0) -> Sigmas:
 
 def karras(lowest: float, highest: float, steps: int, rho: float = 7.0) -> Sigmas:
     """Even in sigma^(1/rho) (Karras et al., 2022)."""
+    if max(abs(math.log(lowest)), abs(math.log(highest))) / rho > _FLOAT32_LOG:
+        raise DiffusionError(f"rho {rho:g} is too small for these sigmas. Raise it.")
     first, last = highest ** (1 / rho), lowest ** (1 / rho)
     return _ended((first + torch.linspace(0, 1, steps) * (last - first)) ** rho)
 

@@ -8,7 +8,6 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 START = 49406
 END = 49407
-VOCABULARY_SIZE = 49408
 
 _MARKERS = ["<|startoftext|>", "<|endoftext|>"]
 _WORD = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"

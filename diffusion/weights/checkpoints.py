@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -107,10 +108,12 @@ def _says_v(file: WeightsFile) -> str | None:
     if file.metadata.get("modelspec.prediction_type") == "v":
         return "The metadata"
     config = file.path.with_suffix(".yaml")
+    return config.name if (read_settings(config) or {}).get("parameterization") == "v" else None
+
+
+def read_settings(path: Path) -> dict[str, Any] | None:
+    """The `model: params:` of the YAML file that a checkpoint was published with, if it is one."""
     try:
-        parameterization = yaml.safe_load(config.read_bytes())["model"]["params"][
-            "parameterization"
-        ]
-    except (OSError, yaml.YAMLError, LookupError, TypeError):
+        return dict(yaml.safe_load(path.read_bytes())["model"]["params"])
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
         return None
-    return config.name if parameterization == "v" else None

@@ -1,13 +1,13 @@
 """ControlNets that are stored as changes to a UNet: Control-LoRAs and difference files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from torch import Tensor
 
 from diffusion.errors import ModelFileError
-from diffusion.recipe import Edit, Patch, Source
+from diffusion.recipe import Edit, Patch, Source, editor
 from diffusion.runtime.loading import fetch
 from diffusion.weights.files import LazyTensors, Shapes
 from diffusion.weights.lora.algebra import merge
@@ -67,20 +67,14 @@ class Offsets:
     inherited: tuple[Patch, ...]
 
     def edits(self) -> Mapping[str, Edit]:
-        tensors, inherited = self.part.open(), [patch.edits() for patch in self.inherited]
-        return {
-            key: partial(_offset, tensors, key, [edits[key] for edits in inherited if key in edits])
-            for key in _borrowed_keys(self.part)
-        }
+        tensors, inherited = self.part.open(), editor(self.inherited)
 
+        def offset(key: str, weight: Tensor) -> Tensor:
+            layer = key.removesuffix("weight")
+            names = {"diff": key}
+            if f"{layer}up" in tensors:
+                names = {"up": f"{layer}up", "down": f"{layer}down"}
+            factors = {role: tensors[name] for role, name in names.items()}
+            return merge(factors, 1.0, 1.0, inherited(key, weight))
 
-def _offset(
-    tensors: Mapping[str, Tensor], key: str, inherited: Sequence[Edit], weight: Tensor
-) -> Tensor:
-    for edit in inherited:
-        weight = edit(weight)
-    layer = key.removesuffix("weight")
-    names = (
-        {"up": f"{layer}up", "down": f"{layer}down"} if f"{layer}up" in tensors else {"diff": key}
-    )
-    return merge({role: tensors[name] for role, name in names.items()}, 1.0, 1.0, weight)
+        return {key: partial(offset, key) for key in _borrowed_keys(self.part)}

@@ -19,7 +19,7 @@ from diffusion.networks.clip import ClipConfig
 from diffusion.networks.controlnet import ControlNetConfig
 from diffusion.networks.unet import UNetConfig
 from diffusion.networks.vae import VaeConfig
-from diffusion.recipe import Recipe
+from diffusion.recipe import Recipe, editor
 from diffusion.runtime.loading import fetch
 from diffusion.text.encoder import Clip
 from diffusion.weights.checkpoints import UNET_PREFIX, V_MARKER, ZERO_SNR_MARKER
@@ -105,14 +105,11 @@ def save_tensors(
 
 def merged_weights(recipe: Recipe[nn.Module], dtype: torch.dtype) -> dict[str, Tensor]:
     """A recipe's tensors on the CPU, with its patches applied."""
-    stored, patches = recipe.source.open(), [patch.edits() for patch in recipe.patches]
-    weights = {}
-    for key, shape in expected_shapes(recipe.config).items():
-        weight = fetch(stored, key, shape, recipe.source.name).cpu()
-        for edit in (edits[key] for edits in patches if key in edits):
-            weight = edit(weight.float())
-        weights[key] = weight.to(dtype)
-    return weights
+    stored, edited = recipe.source.open(), editor(recipe.patches)
+    return {
+        key: edited(key, fetch(stored, key, shape, recipe.source.name).cpu()).to(dtype)
+        for key, shape in expected_shapes(recipe.config).items()
+    }
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -68,3 +68,9 @@ def test_a_conditioning_cannot_double_for_ever(studio, join):
     }[join]
     with pytest.raises(ValueError, match="fewer"):
         reduce(lambda each, _: node(each, each), range(12), prompt(1))
+
+
+@pytest.mark.parametrize("node", [nodes.conditioning_average, nodes.conditioning_concat])
+def test_prompts_for_different_models_do_not_mix(studio, node):
+    with pytest.raises(ValueError, match="one clip"):
+        node(studio.context, prompt(1), nodes.amended(prompt(2), context=torch.ones(1, 77, 24)))

@@ -53,3 +53,8 @@ def test_turning_is_clockwise_and_flips_are_named_by_their_axis():
         [3, 4],
         [1, 2],
     ]
+
+
+def test_a_latent_of_other_channels_cannot_be_laid_over():
+    with pytest.raises(ValueError, match="3 channels and the destination 4"):
+        nodes.latent_composite(Latent(torch.ones(1, 4, 2, 2)), Latent(torch.ones(1, 3, 2, 2)))

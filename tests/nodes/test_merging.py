@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from diffusion.weights.saving import merged_weights
@@ -66,3 +67,8 @@ def test_saving_says_when_the_file_cannot_hold_the_sampling(studio):
     assert not studio.context.warnings
     nodes.checkpoint_save(studio.context, model_sampling_discrete(studio.model, "lcm"))
     assert "LCM" in studio.context.warnings[0]
+
+
+def test_text_encoders_of_different_families_do_not_merge(studio):
+    with pytest.raises(ValueError, match="SD1 and clip2 for SDXL"):
+        nodes.clip_merge(studio.context, studio.clip, tiny.models(tiny.SDXL).clip)

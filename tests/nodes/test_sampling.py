@@ -15,7 +15,7 @@ from graph import Cancelled
 from nodes import custom_sampling as custom
 from nodes.control import apply_control_net
 from nodes.latents import empty_latent_image, latent_from_batch
-from nodes.sampling import k_sampler_advanced
+from nodes.sampling import k_sampler_advanced, model_sampling_continuous_edm
 from tests import tiny
 from tests.studio import assert_differs, assert_same, prompt, random, studio_fixture  # noqa: F401
 
@@ -170,3 +170,10 @@ def test_aligned_steps_stretch_the_published_ten():
     aligned = partial(custom.align_your_steps_scheduler, "SDXL")
     assert aligned(20)[::2] == pytest.approx(published, abs=5e-3)
     assert aligned(10, 0.3) == pytest.approx(published[7:], abs=5e-3)
+
+
+def test_schedules_that_would_overflow_are_refused(studio):
+    with pytest.raises(DiffusionError, match="too small for these sigmas"):
+        custom.karras_scheduler(rho=0.001)
+    with pytest.raises(DiffusionError, match="no Turbo steps"):
+        custom.sd_turbo_scheduler(model_sampling_continuous_edm(studio.model))

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from diffusion.conditioning import Area, Condition, Conditioning, Control, Window
+from diffusion.conditioning import Area, Condition, Conditioning, Control
 from diffusion.errors import DiffusionError
-from diffusion.models import SD2
+from diffusion.models import SD2, Window
 from diffusion.networks.variations import PLAIN, Variation
 from diffusion.runtime.engine import Engine
 from diffusion.sampling.guidance import cfg_sides, guided
