@@ -21,7 +21,7 @@ from sfumato.cli.options import (
 from sfumato.folders import examples, workflow_file
 from sfumato.settings import DEFAULT_BASE, Settings
 
-DEMO = "edges"
+DEMO = "starter"
 
 
 def run(
