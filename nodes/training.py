@@ -21,6 +21,7 @@ from diffusion.training.plan import Decay, OptimizerName, Plan
 from diffusion.weights import saving
 from diffusion.weights.checkpoints import Checkpoint
 from graph import Choices, Facts, Port, Range, node
+from graph.files import stamp
 from graph.folders import Folders, relative_name
 
 from .annotators import annotator as run_annotator
@@ -54,8 +55,7 @@ def _data_stamps(folders: Folders, path: str | None) -> object:
     if path is None:
         return None
     place = _data_path(folders, path)
-    files = files_under(place) if place.is_dir() else [place] * place.exists()
-    return [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+    return [(str(file), stamp(file)) for file in (place, *files_under(place))]
 
 
 def _read(path: Path) -> Picture:

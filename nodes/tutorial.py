@@ -20,7 +20,7 @@ from diffusion.recipe import Recipe
 from diffusion.training import tasks
 from diffusion.training.datasets import Dataset, square
 from diffusion.training.objectives import signed
-from diffusion.training.pictures import tiled
+from diffusion.training.pictures import side_by_side
 from diffusion.training.plan import Plan
 from diffusion.weights.files import WeightsFile
 from diffusion.weights.kinds import wrong_kind
@@ -47,7 +47,7 @@ def _noise(count: int, seed: int) -> Tensor:
 
 
 def _strip(stages: Tensor) -> Image:
-    return tiled(stretched(stages).flatten(0, 1), STEPS + 1)[None].contiguous()
+    return side_by_side(stretched(stages).flatten(0, 1), STEPS + 1)[None].contiguous()
 
 
 @node("TutorialNoise")

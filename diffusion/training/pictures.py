@@ -12,7 +12,7 @@ from torch.nn import functional
 _GAP = 2
 
 
-def tiled(pictures: Tensor, columns: int) -> Tensor:
+def side_by_side(pictures: Tensor, columns: int) -> Tensor:
     """[count, height, width, channels] from 0 to 1, as one picture with white between them."""
     columns = min(columns, len(pictures))
     padding = (0, 0, 0, _GAP, 0, _GAP, 0, -len(pictures) % columns)
@@ -22,7 +22,7 @@ def tiled(pictures: Tensor, columns: int) -> Tensor:
 
 
 def grid(pictures: Tensor, columns: int = 4) -> Image.Image:
-    return Image.fromarray((tiled(pictures, columns) * 255).round().byte().numpy())
+    return Image.fromarray((side_by_side(pictures, columns) * 255).round().byte().numpy())
 
 
 def as_tensor(picture: Image.Image) -> Tensor:
