@@ -126,7 +126,6 @@ def time_steps(device: str, precision: str, size: int, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["step"], nargs="?")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--size", type=int, default=512)
