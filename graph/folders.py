@@ -1,6 +1,7 @@
 """How names in workflows and requests reach files, without ever leaving their folder."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -11,6 +12,7 @@ from graph.problems import brief
 
 MEDIA_KINDS = ("input", "output", "temp")
 
+_TAGGED = re.compile(rf"(.*) \[({'|'.join(MEDIA_KINDS)})\]")
 _REFUSED = '<>:"|?*' if os.name == "nt" else ""
 """After a colon, Windows would write to a hidden stream of another file."""
 
@@ -71,6 +73,12 @@ def relative_name(name: str) -> str:
     if len(name.encode()) > 1000 or any(len(part.encode()) > 255 for part in path.parts):
         raise FileNameError(f"{brief(name)} is too long for a file name.")
     return "/".join(path.parts)
+
+
+def split_tag(name: str) -> tuple[str, str | None]:
+    """A name such as "a.png [temp]" says which kind of folder holds it."""
+    tagged = _TAGGED.fullmatch(name)
+    return (tagged[1], tagged[2]) if tagged else (name, None)
 
 
 @lru_cache(maxsize=256)

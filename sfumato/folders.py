@@ -1,14 +1,20 @@
 """The user's folders on disk."""
 
 import os
-import re
 import secrets
 import shlex
 import subprocess
 from pathlib import Path
 
 from graph.files import Content, Stamp, stamp
-from graph.folders import MEDIA_KINDS, MissingFileError, SavedFile, relative_name, split_prefix
+from graph.folders import (
+    MEDIA_KINDS,
+    MissingFileError,
+    SavedFile,
+    relative_name,
+    split_prefix,
+    split_tag,
+)
 from graph.problems import brief, suggest
 from sfumato import catalogue
 from sfumato.listing import Listing
@@ -22,8 +28,6 @@ BUNDLED = Path(__file__).parent / "examples"
 MODEL_SUFFIXES = (".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pt2", ".pth", ".bin", ".pkl")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".avif")
 TEXT_SUFFIXES = {"configs": (".yaml", ".yml"), "workflows": (".json",)}
-
-_TAGGED = re.compile(rf"(.*) \[({'|'.join(MEDIA_KINDS)})\]")
 
 
 def examples() -> dict[str, Path]:
@@ -89,8 +93,9 @@ class DiskFolders:
         return sorted({name for listing in self._listings[kind] for name in listing.names()})
 
     def find(self, kind: str, name: str) -> Path:
-        if kind == "input" and (tagged := _TAGGED.fullmatch(name)):
-            name, kind = tagged.groups()
+        if kind == "input":
+            name, tag = split_tag(name)
+            kind = tag or kind
         name = relative_name(name)
         for folder in self._searched(kind):
             if os.path.isfile(path := folder / name):  # noqa: PTH113 (Path's may raise)

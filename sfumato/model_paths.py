@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import yaml
 
+from graph.folders import MEDIA_KINDS
+
 MODEL_KINDS = (
     "annotators",
     "checkpoints",
@@ -52,7 +54,8 @@ def read_extra_paths(file: Path) -> Iterator[ExtraPath]:
     for section in filter(None, sections.values()):
         base = file.absolute().parent / _expanded(str(section.get("base_path") or ""))
         for kind, lines in section.items():
-            if kind in ("base_path", "is_default") or lines is None:
+            # As in ComfyUI, pictures stay where they are. A `temp` named here would be pruned.
+            if kind in ("base_path", "is_default", *MEDIA_KINDS) or lines is None:
                 continue
             for line in map(str, lines) if isinstance(lines, list) else str(lines).splitlines():
                 if line.strip():

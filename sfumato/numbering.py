@@ -25,11 +25,11 @@ class Numbering:
             folder.mkdir(parents=True, exist_ok=True)
         while True:
             name = f"{stem}_{self._next(folder, stem):05}_{suffix}"
-            try:
-                write_whole(folder / name, data)
-            except FileExistsError:
-                continue  # Another process saves here too.
-            return name
+            # Another process may save here too. Looking first spares a write for each of its files.
+            if not (path := folder / name).exists():
+                with suppress(FileExistsError):
+                    write_whole(path, data)
+                    return name
 
     def _next(self, folder: Path, stem: str) -> int:
         with self._lock:

@@ -82,3 +82,21 @@ def test_an_existing_base_directory_is_left_alone(folders, tmp_path):
     (tmp_path / "models").mkdir()
     folders.create()
     assert list(tmp_path.rglob("*")) == [tmp_path / "models"]
+
+
+def test_extra_model_paths_never_move_the_folders_of_pictures(tmp_path):
+    """Old files in `temp` are deleted, so it must never be a folder of the user's."""
+    text = "mine: {is_default: true, temp: scratch, output: elsewhere, input: photos}"
+    put(tmp_path, "extra_model_paths.yaml", text)
+    folders = DiskFolders(Settings(tmp_path, output_directory=tmp_path / "chosen"))
+    for kind, folder in {"temp": ".sfumato/temp", "output": "chosen", "input": "input"}.items():
+        assert folders.paths(kind) == [tmp_path / folder]
+
+
+def test_a_file_is_written_once_however_far_another_saver_has_counted(folders, tmp_path):
+    folders.save("output", "a", ".png", b"")
+    for number in range(2, 9):
+        put(tmp_path, f"output/a_{number:05}_.png", "")
+    drafts = []
+    saved = folders.save("output", "a", ".png", lambda path: drafts.append(path.touch()))
+    assert (saved.filename, len(drafts)) == ("a_00009_.png", 1)

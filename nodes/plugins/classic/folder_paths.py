@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from graph import Folders
-from graph.folders import MEDIA_KINDS, FileNameError, relative_name, split_prefix
+from graph.folders import MEDIA_KINDS, FileNameError, relative_name, split_prefix, split_tag
 
 from ...images import fill_prefix
 
@@ -83,9 +83,9 @@ class FolderPaths:
         )
 
     def get_annotated_filepath(self, name: str, default_dir: str | None = None) -> str:
-        if tagged := re.fullmatch(rf"(.*) \[({'|'.join(MEDIA_KINDS)})\]", name):
-            name, default_dir = tagged[1], str(self._folders.directory(tagged[2]))
-        return str(Path(default_dir or self.input_directory, relative_name(name)))
+        name, tag = split_tag(name)
+        folder = self._folders.directory(tag) if tag else default_dir or self.input_directory
+        return str(Path(folder, relative_name(name)))
 
     def exists_annotated_filepath(self, name: str) -> bool:
         try:
