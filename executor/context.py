@@ -62,7 +62,7 @@ class NodeContext:
 
     def progress(self, done: int, total: int) -> None:
         self.check_cancelled()
-        self._channel.emit(Progress(self.node_id, done, total))
+        self._channel.emit(Progress(self.node_id, int(done), int(total)))
 
     def check_cancelled(self) -> None:
         self._channel.check_cancelled()
@@ -75,13 +75,14 @@ class NodeContext:
         self._channel.emit(Sent(self.node_id, png))
 
     def warn(self, message: str) -> None:
-        if message not in self.warnings:
+        # A plugin may pass an exception, and the history takes only JSON.
+        if (message := str(message)) not in self.warnings:
             self.warnings.append(message)
             self._channel.emit(Warned(self.node_id, message))
 
     def show(self, kind: str, items: Sequence[object]) -> None:
         # Fail in the node at fault, and not later in whoever reads the history.
-        json.dumps(items, allow_nan=False)
+        json.dumps({kind: items}, allow_nan=False)
         self.shown.setdefault(kind, []).extend(
             self.folders.publish(item) if isinstance(item, SavedFile) else item for item in items
         )

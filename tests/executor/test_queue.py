@@ -1,11 +1,15 @@
 import itertools
+import json
 
+import numpy as np
 import pytest
 
-from executor.events import Finished, NodeStarted, Queued, Started
+from executor.events import Finished, NodeStarted, Progress, Queued, Started
 from executor.jobs import Job
 from executor.queue import JobQueue, QueueFullError
 from executor.worker import LocalWorker
+from graph import Context, node
+from graph.definition import definition_of
 from tests.toys import Watcher, workflow
 
 
@@ -110,3 +114,18 @@ def test_a_full_queue_refuses_and_closing_leaves_the_rest_unfinished(start, toys
     queue.close()
     kept = [(each.job.id, each.starts) for each in queue.history.unfinished()]
     assert (kept, states(queue)) == ([("running", 0), ("waiting", 0)], {})
+
+
+def test_whatever_a_node_reports_can_be_stored_and_sent(start, toys, heard):
+    @node(output=True)
+    def careless(context: Context) -> None:
+        context.progress(np.int64(1), np.int64(2))
+        context.warn(KeyError("odd"))
+
+    toys.registry["Careless"] = definition_of(careless)
+    queue = start()
+    job = queue.submit(Job(workflow(one=("Careless", {}))))
+    heard.await_count(Finished, 1)
+    assert queue.history.get(job.id).outcome.warnings == [("one", "'odd'")]
+    (progress,) = heard.events(Progress)
+    assert json.dumps([progress.done, progress.total]) == "[1, 2]"

@@ -1,6 +1,7 @@
 """Values as packs know them, and back."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from diffusion.latent import Latent
 from graph import SavedFile
-from graph.folders import MEDIA_KINDS
+from graph.folders import MEDIA_KINDS, FileNameError, relative_name
 from graph.ports import ANY
 
 from ..copies import copied
@@ -63,6 +64,8 @@ def shown_items(items: Any) -> list[object]:
 def _file_or_value(item: Any) -> object:
     match item:
         case {"filename": str(name), "subfolder": str(subfolder), "type": kind, **rest}:
-            if kind in MEDIA_KINDS and not rest:
-                return SavedFile(name, subfolder, kind)
+            # A file outside our folders is not ours to watch, or to fetch from a worker.
+            with suppress(FileNameError):
+                if kind in MEDIA_KINDS and not rest:
+                    return SavedFile(relative_name(name), relative_name(subfolder), kind)
     return item

@@ -192,3 +192,10 @@ def test_loading_a_pack_installs_nothing_and_changes_nothing(bench, head, words)
     assert words in reports["pack"].error if words else reports["pack"].nodes == ["One"]
     assert reports["pack"].warnings[0].endswith("not installed: no-such-library.")
     assert reports["ComfyUI-Manager"].state == "skipped"
+
+
+def test_a_shown_name_outside_the_folders_is_no_file_of_the_job(bench):
+    names = [("a.png", "x"), ("../a.png", ""), ("a.png", str(bench.base))]
+    shown = [{"filename": name, "subfolder": folder, "type": "output"} for name, folder in names]
+    bench.pack(classic("Shows", body=f"return {{'ui': {{'images': {shown}}}, 'result': (1,)}}"))
+    assert bench.run(a=("Shows", {})).files == [bench.base / "output/x/a.png"]
