@@ -1,10 +1,13 @@
 """What is wrong with a workflow, as data."""
 
 import difflib
+import heapq
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+MAX_COMPARED = 200
 
 Code = Literal[
     "malformed",
@@ -78,6 +81,13 @@ def brief(value: object) -> str:
 def suggest(wrong: object, options: Iterable[object]) -> str:
     """A sentence that offers the nearest options, or all of a few. It may be empty."""
     names = [str(option) for option in options]
-    if near := difflib.get_close_matches(str(wrong)[:100], names):
+    word = str(wrong)[:100]
+    if len(names) > MAX_COMPARED:
+        # difflib is slow, so it gets only the names that share the most pieces with the word.
+        pieces = [word[start : start + 3] for start in range(0, len(word), 3)]
+        names = heapq.nlargest(
+            MAX_COMPARED, names, lambda name: (sum(map(name.__contains__, pieces)), -len(name))
+        )
+    if near := difflib.get_close_matches(word, names):
         return f" Did you mean {' or '.join(map(repr, near))}?"
     return f" Choose from: {', '.join(names)}." if 0 < len(names) <= 12 else ""

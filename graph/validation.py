@@ -1,5 +1,6 @@
 """From a workflow to a plan, finding every problem on the way and loading nothing."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -189,6 +190,8 @@ class _Validator:
 
     def item(self, port: Input, value: Any) -> Any:
         value = checked(port, value)
+        if (port.type == ANY or port.unchecked) and value is not port.default:
+            _require_json(value)
         if port.widget == "filename":
             return filled(value, self.nodes, self.registry)
         if port.folder is None:
@@ -220,6 +223,15 @@ class _Validator:
             message = f"Expected {port.type}, but {link} gives {given}. Link another output."
             raise BadValue("wrong_link_type", message)
         return Source(link.node, slot)
+
+
+def _require_json(value: Any) -> None:
+    """A script can give any object. Two large arrays print alike, and would share a cache key."""
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        message = f"Expected a JSON value or a link, not a {type(value).__name__}."
+        raise BadValue("wrong_type", message) from None
 
 
 def _slot(origin: NodeDefinition, link: Link) -> int:

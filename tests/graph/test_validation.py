@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from graph.problems import suggest
 from graph.validation import MAX_PROBLEMS, validate
 from tests.toys import put, workflow
 
@@ -122,3 +124,15 @@ def test_without_folders_no_file_is_needed(toys):
 def test_the_report_is_bounded(check):
     plan = check(**{f"n{index}": ("Nope", {}) for index in range(3 * MAX_PROBLEMS)})
     assert len(plan.problems) == MAX_PROBLEMS + 1
+
+
+@pytest.mark.parametrize("value", [np.zeros(5000), [np.zeros(5000)]])
+def test_an_object_that_no_cache_key_could_cover_is_refused(toys, value):
+    flow = workflow(out=("Show", {})).with_inputs({"out.value": value})
+    (problem,) = validate(flow, toys.registry, None).problems
+    assert (problem.code, problem.input) == ("wrong_type", "value")
+
+
+def test_the_nearest_of_thousands_of_names_is_suggested():
+    names = [f"styles/ink_{number}.safetensors" for number in range(5000)]
+    assert suggest("ink-4321.safetensors", names).startswith(f" Did you mean {names[4321]!r}")
