@@ -9,6 +9,7 @@ import itertools
 import json
 import logging
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -129,8 +130,9 @@ class History:
 
         Rows are fetched one by one, so that no job waits for a long list.
         """
-        query = "SELECT json_group_array(position) FROM jobs WHERE position NOT NULL"
-        ((positions,),) = self._ask(query)
+        latest = "SELECT position FROM jobs WHERE position NOT NULL ORDER BY position DESC LIMIT ?"
+        limit = min(-offset, sys.maxsize) if offset < 0 else sys.maxsize
+        ((positions,),) = self._ask(f"SELECT json_group_array(position) FROM ({latest})", limit)
         entries = [*sorted(json.loads(positions)), *self._unwritten.values()]
         return itertools.chain.from_iterable(map(self._fetch, entries[offset:][:count]))
 
