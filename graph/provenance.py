@@ -18,14 +18,15 @@ SAMPLE_BYTES = 2**14
 def model_hashes(workflow: Workflow, registry: Registry, folders: Folders) -> dict[str, str]:
     """By `kind/name`, for each model that a node's input names."""
     hashes = {}
-    for kind, name in set(_model_names(workflow, registry)):
+    for kind, name in set(model_names(workflow, registry)):
         with suppress(FileNameError, OSError):
             path = folders.find(kind, name)
             hashes[f"{kind}/{relative_name(name)}"] = _sampled_hash(path, stamp(path))
     return dict(sorted(hashes.items()))
 
 
-def _model_names(workflow: Workflow, registry: Registry) -> Iterator[tuple[str, str]]:
+def model_names(workflow: Workflow, registry: Registry) -> Iterator[tuple[str, str]]:
+    """The kind and the name of each model in the inputs of the nodes that are switched on."""
     for node in workflow.nodes.values():
         definition = None if node.mode else registry.get(node.type)
         for name, port in definition.inputs.items() if definition else ():

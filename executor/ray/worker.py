@@ -17,7 +17,8 @@ from executor.ray.host import Factory
 from executor.ray.member import Inbox, Member
 from executor.worker import WorkerDied
 from graph import Folders, Registry
-from graph.folders import MEDIA_KINDS, FileNameError
+from graph.folders import FileNameError
+from graph.provenance import model_names
 
 POLL_SECONDS = 0.05
 REMEMBERED_MODELS = 16
@@ -115,14 +116,10 @@ class RayWorker:
 
     def _models_of(self, job: Job) -> Models:
         models: dict[object, int] = {}
-        for node in job.workflow.nodes.values():
-            ports = self._registry[node.type].inputs if node.type in self._registry else {}
-            for name, port in ports.items():
-                value = node.inputs.get(name)
-                if port.folder and port.folder not in MEDIA_KINDS and isinstance(value, str):
-                    with suppress(FileNameError, OSError):
-                        path = self._folders.find(port.folder, value)
-                        models[path] = path.stat().st_size
+        for kind, name in model_names(job.workflow, self._registry):
+            with suppress(FileNameError, OSError):
+                path = self._folders.find(kind, name)
+                models[path] = path.stat().st_size
         return models
 
 
