@@ -15,7 +15,7 @@ from graph.folders import split_prefix
 
 from .picture_files import encode_png, read_picture
 from .ports import BatchSize, Image, Mask, Side
-from .sizes import check_size
+from .sizes import check_given_size, check_size
 
 PictureFile = Annotated[Path, File("input"), "A picture in the input folder."]
 
@@ -88,7 +88,7 @@ def send_image(context: Context, images: Image) -> None:
         context.send(png)
 
 
-@node("EmptyImage")
+@node("EmptyImage", facts=check_given_size)
 def empty_image(
     width: Side = 512,
     height: Side = 512,

@@ -14,7 +14,7 @@ from graph import Range, node
 
 from .context import Context
 from .ports import MAX_SIDE, BatchSize, Image, Mask
-from .sizes import BatchIndex, Copies, Crop, ScaleBy, check_size
+from .sizes import BatchIndex, Copies, Crop, ScaleBy, check_given_size, check_size
 from .transforms import Flip, Rotation, image_flip, image_rotate
 
 SMALLEST_SIDE = 64
@@ -28,7 +28,7 @@ TileSize = Annotated[
 Overlap = Annotated[Offset, "Of those tiles, in pixels. At most a quarter of a tile is used."]
 
 
-@node("EmptyLatentImage")
+@node("EmptyLatentImage", facts=check_given_size)
 def empty_latent_image(
     width: LatentSide = 512, height: LatentSide = 512, batch_size: BatchSize = 1
 ) -> Latent:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from graph import Range
+from graph import Facts, Range
 
 from .ports import MAX_BATCH, MAX_SIDE
 
@@ -23,3 +23,11 @@ def check_size(count: int, height: int, width: int) -> None:
             f"{count} pictures of {width}x{height} are more than {MAX_PIXELS:,} pixels. "
             "Use a smaller size or batch."
         )
+
+
+def check_given_size(
+    batch_size: int | Facts, height: int | Facts, width: int | Facts
+) -> dict[str, Facts]:
+    """The same before the job is queued. A number that comes by a link counts as 1 until then."""
+    check_size(*(each if isinstance(each, int) else 1 for each in (batch_size, height, width)))
+    return {}

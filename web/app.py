@@ -66,7 +66,8 @@ def create_app(
 
     async def run_queue(app: web.Application) -> AsyncIterator[None]:
         hub = Hub()
-        queue = JobQueue(worker, Broadcaster(hub, previews), history, max_waiting)
+        broadcaster = app[comfy_socket.BROADCASTER] = Broadcaster(hub, previews)
+        queue = JobQueue(worker, broadcaster, history, max_waiting)
         app[BACKEND] = Backend(environment, queue, hub, numbers_after(queue))
         upkeep = Upkeep(queue.history, environment.folders)
         upkeep.start()
@@ -92,6 +93,9 @@ async def _refuse_plainly(request: web.Request, handler: Handler) -> web.StreamR
         raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
     try:
         return await handler(request)
+    except ConnectionResetError:
+        # Nobody reads this answer, but it keeps a traceback out of the log.
+        raise web.HTTPBadRequest(text="The connection was lost.") from None
     except WorkflowError as error:
         return web.json_response(refusal(error.problems), status=400)
     except (FileNameError, QueueFullError, StorageError, web.RequestPayloadError) as error:

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from graph.files import write_whole
-from graph.folders import MEDIA_KINDS, FileNameError, MissingFileError, relative_name
+from graph.folders import MEDIA_KINDS, FileNameError, MissingFileError, relative_name, split_tag
 from graph.problems import malformed
 from web.backend import BACKEND
 from web.requests import field, parse_object
@@ -91,10 +91,14 @@ async def _upload(
 
 
 def _find(request: web.Request, fields: Mapping[str, Any]) -> Path:
-    name = _joined(field(fields, "subfolder", str) or "", field(fields, "filename", str) or "")
+    filename, tag = split_tag(field(fields, "filename", str) or "")
+    name = _joined(field(fields, "subfolder", str) or "", filename)
     kind = _kind(field(fields, "type", str) or "output")
-    # A tag, as in "a.png [temp]", says which folder is meant.
-    kind = "input" if name.endswith(tuple(f" [{tag}]" for tag in MEDIA_KINDS)) else kind
+    return found(request, tag or kind, name)
+
+
+def found(request: web.Request, kind: str, name: str) -> Path:
+    """The file, or else a 404 that names none of the server's folders."""
     try:
         return request.app[BACKEND].environment.folders.find(kind, name)
     except MissingFileError:
@@ -124,7 +128,7 @@ def _store(path: Path, data: bytes, overwrite: bool) -> Path:
                 break
         except FileExistsError:
             pass  # Another upload took the name first.
-        name = path.with_stem(f"{path.stem} ({next(copies)})")
+        name = path.with_name(relative_name(f"{path.stem} ({next(copies)}){path.suffix}"))
     return name
 
 

@@ -3,8 +3,8 @@ info:
   title: Sfumato
   version: "1"
   description: >-
-    The protocol of ComfyUI 0.3.64, and Sfumato's own routes under /sfumato/. Every route also
-    answers under /api. A server that has a token answers 401 to any request without it.
+    The protocol of ComfyUI 0.3.64, and Sfumato's own routes under /sfumato/. Every route but
+    the editor's also answers under /api. A server that has a token answers 401 to any request without it.
 servers: [{url: /}, {url: /api}]
 security: [{}, {token: []}]
 
@@ -142,7 +142,7 @@ paths:
                 required: [id, state, workflow]
                 properties:
                   id: {type: string}
-                  state: {enum: [waiting, running, succeeded, failed, cancelled]}
+                  state: &states {enum: [waiting, running, succeeded, failed, cancelled]}
                   workflow: {type: object}
                   started: {type: number}
                   finished: {type: number}
@@ -372,6 +372,124 @@ paths:
     get: {operationId: readSettings, summary: "Settings of ComfyUI's editor: always none", responses: {"200": *object}}
   /openapi.json:
     get: {operationId: readOpenApi, summary: This document, responses: {"200": *object}}
+
+  /sfumato/login:
+    post:
+      operationId: signIn
+      summary: Trade the token for a cookie, on a server that has one
+      requestBody:
+        content:
+          application/x-www-form-urlencoded:
+            schema: {type: object, required: [token], properties: {token: {type: string}}}
+      responses:
+        "303": {description: Signed in.}
+        "401": {description: The token is wrong.}
+        "404": {description: The server has no token.}
+
+  # The editor's routes.
+  /:
+    get:
+      operationId: readPage
+      summary: The editor
+      servers: &root [{url: /}]
+      responses: {"200": {description: The page., content: {text/html: {}}}}
+  /assets/{name}:
+    get:
+      operationId: readAsset
+      summary: A script, style or font of the editor
+      servers: *root
+      parameters: [&name {name: name, in: path, required: true, schema: {type: string}}]
+      responses: {"200": {description: The file.}, "404": *absent}
+  /sfumato/examples:
+    get:
+      operationId: listExamples
+      summary: The example workflows, those that lack no file first
+      servers: *root
+      responses:
+        "200":
+          description: The examples.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [name, workflow, missing]
+                  properties:
+                    name: {type: string}
+                    workflow: {type: object}
+                    missing:
+                      type: array
+                      items:
+                        type: object
+                        properties: {name: {type: string}, folder: {type: string}, command: *optional}
+  /sfumato/examples/first:
+    get:
+      operationId: readFirstExample
+      summary: The workflow that the editor opens on
+      servers: *root
+      responses: {"200": *object}
+  /sfumato/library:
+    get:
+      operationId: listWorkflows
+      summary: The workflows saved on the server, the latest first
+      servers: *root
+      responses:
+        "200":
+          description: Their names, without .json.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [name, shelf, modified]
+                  properties:
+                    name: {type: string}
+                    shelf: &shelves {enum: [saved, comfy]}
+                    modified: {type: number, description: In milliseconds since 1970.}
+  /sfumato/library/{shelf}/{name}:
+    get:
+      operationId: readWorkflow
+      summary: A saved workflow, with its version as the ETag
+      servers: *root
+      parameters: [{name: shelf, in: path, required: true, schema: *shelves}, *name]
+      responses: {"200": *object, "400": *refused, "404": *absent}
+    put:
+      operationId: saveWorkflow
+      summary: Save a workflow. ComfyUI's shelf is never written
+      servers: *root
+      parameters:
+        - {name: shelf, in: path, required: true, schema: {enum: [saved]}}
+        - *name
+        - {name: If-Match, in: header, schema: {type: string}, description: "The version to replace, or *."}
+      requestBody: {required: true, content: {application/json: {}}}
+      responses:
+        "200": {description: Saved. The ETag is its version.}
+        "400": *refused
+        "412": {description: Another version is saved under this name.}
+  /sfumato/runs:
+    get:
+      operationId: listRuns
+      summary: The running jobs, the next 100 and the last 100 to end, the latest first
+      servers: *root
+      responses:
+        "200":
+          description: The jobs in brief.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [id, state, title, seconds, failure, pictures]
+                  properties:
+                    id: {type: string}
+                    state: *states
+                    title: *optional
+                    seconds: {type: [number, "null"]}
+                    failure: *optional
+                    pictures: {type: array, items: {type: object}, description: As /view takes them.}
 
 components:
   securitySchemes:

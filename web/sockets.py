@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from aiohttp import web
 
 MAX_BACKLOG_BYTES = 32 * 2**20
+MAX_PICTURE_BACKLOG_BYTES = 512 * 2**20
+"""Counted apart, since one upscaled picture can be larger than any run of events."""
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +35,16 @@ class Client:
         self.wants_timings = False
         self._drop = drop
         self._backlog: deque[str | bytes | _Slot] = deque()
-        self._backlog_bytes = 0
+        self._backlog_bytes: Counter[type] = Counter()
         self._latest_preview = _Slot(None)
         self._has_mail = asyncio.Event()
 
     def send(self, message: str | bytes) -> None:
-        if self._backlog_bytes > MAX_BACKLOG_BYTES:
+        limit = MAX_BACKLOG_BYTES if isinstance(message, str) else MAX_PICTURE_BACKLOG_BYTES
+        if self._backlog_bytes[type(message)] > limit:
             self._drop()
             return
-        self._backlog_bytes += len(message)
+        self._backlog_bytes[type(message)] += len(message)
         self._backlog.append(message)
         self._has_mail.set()
 
@@ -75,10 +78,10 @@ class Client:
 
     async def _write(self, item: str | bytes | _Slot) -> None:
         if isinstance(item, str):
-            self._backlog_bytes -= len(item)
+            self._backlog_bytes[str] -= len(item)
             await self.socket.send_str(item)
         elif isinstance(item, bytes):
-            self._backlog_bytes -= len(item)
+            self._backlog_bytes[bytes] -= len(item)
             await self.socket.send_bytes(item)
         elif encode := item.encode:
             item.encode = None

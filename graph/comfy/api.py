@@ -1,5 +1,6 @@
 """ComfyUI's API format: `{id: {"class_type": ..., "inputs": ...}}`, with links by position."""
 
+import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -117,5 +118,8 @@ def _coerce(value: Any, port: Input, alias: Alias) -> Any:
     if port.name in alias.values:
         return alias.values[port.name].get(str(value), value)
     with suppress(KeyError, ValueError, OverflowError):
-        return _COERCIONS[port.type](value)
+        coerced = _COERCIONS[port.type](value)
+        # JSON cannot hold what "nan" and "inf" would become.
+        if not isinstance(coerced, float) or math.isfinite(coerced):
+            return coerced
     return value

@@ -79,3 +79,9 @@ async def test_a_picture_can_be_viewed_converted(http):
 )
 async def test_other_sites_are_kept_out(http, headers, status):
     assert (await http.get("/api/queue", headers=headers)).status == status
+
+
+async def test_a_name_with_no_room_for_a_number_is_refused_and_its_file_kept(http, tmp_path):
+    name = "a" * 251 + ".png"
+    assert [(await upload(http, name, data)).status for data in (b"one", b"two")] == [200, 400]
+    assert (tmp_path / "input" / name).read_bytes() == b"one"

@@ -138,12 +138,12 @@ async def test_previews_go_to_a_client_that_asks(http):
 async def test_node_types_are_described_in_both_forms(http, tmp_path):
     put(tmp_path, "models/checkpoints/sub/a.ckpt", "")
     info = await get(http, "/object_info")
-    assert info["LoadNet"]["input"]["required"]["file"][0] == ["sub/a.ckpt"]
+    assert info["LoadNet"]["input"]["required"]["file"][0] == ["starter.safetensors", "sub/a.ckpt"]
     options = {"default": 1, "min": -1000, "max": 1000, "tooltip": "The other."}
     assert info["Add"]["input"]["required"]["b"] == ["INT", options]
     assert info["Join"]["input_order"] == {"required": ["net"], "optional": ["other"]}
     assert await get(http, "/object_info/Divide") == {"Divide": info["Divide"]}
-    assert await get(http, "/models/checkpoints") == ["sub/a.ckpt"]
+    assert await get(http, "/models/checkpoints") == ["starter.safetensors", "sub/a.ckpt"]
     assert (await get(http, "/sfumato/nodes"))["Scale"]["inputs"][2]["choices"] == ["plus", "minus"]
     converted = await (await http.post("/sfumato/convert", json=PROMPT)).json()
     assert converted["nodes"]["2"]["inputs"] == {"value": {"from": "1.int"}}
@@ -164,3 +164,52 @@ async def test_no_malformed_request_is_a_server_error(http):
         assert (await http.post(rng.choice(paths), data=data)).status in (200, 400), data
     for path in ("/history?max_items=x", "/history", "/queue", "/view", "/ws", "/system_stats"):
         assert (await http.get(path)).status in (200, 400), path
+
+
+async def test_a_socket_that_opens_late_hears_once_of_the_jobs_that_it_missed(http):
+    ours = await http.ws_connect("/ws?clientId=other")
+    for name in ("first", "second"):
+        await submit(http, PROMPT, prompt_id=name)
+    await submit(http, PROMPT, client_id="other")
+    await listen(ours)
+
+    late = await http.ws_connect("/ws?clientId=me")
+    for name in ("first", "second"):
+        heard = dict(await listen(late))
+        assert {data["prompt_id"] for data in heard.values()} == {name}
+        assert heard["executed"]["output"]["files"] and "execution_success" in heard
+    later = await http.ws_connect("/ws?clientId=me")
+    await submit(http, PROMPT, prompt_id="third")
+    assert dict(await listen(later))["executing"]["prompt_id"] == "third"
+
+
+async def test_a_client_that_hung_up_on_a_job_hears_no_more_of_it(http, toys):
+    socket, other = [await http.ws_connect(f"/ws?clientId={name}") for name in ("me", "other")]
+    await submit(http, WAITING)
+    while (await socket.receive_json(timeout=PATIENCE))["type"] != "executing":
+        pass
+    await socket.close()
+    toys.gate.set()
+    await submit(http, PROMPT, client_id="other")
+    await listen(other)
+
+    socket = await http.ws_connect("/ws?clientId=me")
+    await submit(http, PROMPT, prompt_id="next")
+    assert dict(await listen(socket))["executing"]["prompt_id"] == "next"
+
+
+async def test_a_client_that_breaks_off_its_request_leaves_no_error_in_the_log(http, caplog):
+    reader, writer = await asyncio.open_connection(http.host, http.port)
+    writer.write(b"POST /prompt HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n")
+    writer.write(b"Expect: 100-continue\r\n\r\n")
+    await reader.readline()
+    http.server.runner.server.handler_cancellation = False
+    writer.close()
+    await http.server.close()
+    assert not [record for record in caplog.records if record.exc_info]
+
+
+async def test_text_that_python_reads_as_nan_is_never_written_as_a_number(http):
+    prompt = {"1": {"class_type": "Scale", "inputs": {"value": "nan", "factor": "2"}}}
+    converted = await (await http.post("/sfumato/convert", json=prompt)).json()
+    assert converted["nodes"]["1"]["inputs"] == {"value": "nan", "factor": 2.0}

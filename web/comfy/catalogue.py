@@ -73,7 +73,7 @@ async def system_stats(request: web.Request) -> web.Response:
             **dict.fromkeys(["vram_total", "torch_vram_total"], device.total_bytes),
             **dict.fromkeys(["vram_free", "torch_vram_free"], device.free_bytes),
         }
-        for device in environment.devices()
+        for device in await asyncio.to_thread(environment.devices)
     ]
     return web.json_response({"system": system, "devices": devices})
 

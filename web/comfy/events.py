@@ -12,8 +12,10 @@ from functools import partial
 from typing import Any
 
 from executor import events
+from executor.history import History
 from executor.jobs import Job, Notice, Outcome
-from web.comfy.messages import ending, shown_json, stamped
+from web.comfy.latecomers import Latecomers
+from web.comfy.messages import ending, opening, shown_json, stamped
 from web.sockets import Client, Hub
 
 GATHER_SECONDS = 0.01
@@ -43,6 +45,7 @@ class Broadcaster(events.Observer):
         self._started: dict[str, float] = {}
         self._states: dict[Job, dict[str, dict[str, Any]]] = {}
         self._untold: set[Job] = set()
+        self._latecomers = Latecomers()
 
     def notify(self, job: Job, event: events.Event) -> None:
         self._inbox.append((job, event))
@@ -57,6 +60,21 @@ class Broadcaster(events.Observer):
         clients = self._hub.named(job.client)
         return any(client.wants_previews or self._asks_for_previews(job) for client in clients)
 
+    def catch_up(self, client: Client, history: History) -> None:
+        """Tell a new socket, in brief, of its jobs that have just ended unheard."""
+        missed = map(history.get, self._latecomers.claim(client.id))
+        records = [record for record in missed if record and record.outcome.state != "cancelled"]
+        for told, record in enumerate(records, 1):
+            job, outcome = record.job, record.outcome
+            for message in opening(record):
+                send([client], *message)
+            for node, shown in outcome.shown.items():
+                send([client], "executed", _about(job, node, output=shown_json(shown)))
+            send([client], *ending(job, outcome, record.finished))
+            # A client may give up on its other jobs when it hears that none remains.
+            send([client], "status", status(self._remaining + len(records) - told))
+            send([client], "executing", {"node": None, "prompt_id": job.id})
+
     def _fall_due(self) -> None:
         self._is_due = False
         self._drain()
@@ -68,11 +86,8 @@ class Broadcaster(events.Observer):
             self._tell_states(job)
 
     def _dispatch(self, job: Job, event: events.Event) -> None:
-        clients = self._hub.named(job.client)
-
-        def about(node: str | None, **data: Any) -> dict[str, Any]:
-            return {**data, "node": node, "display_node": node, "prompt_id": job.id}
-
+        clients, about = self._hub.named(job.client), partial(_about, job)
+        self._latecomers.note(job, event, is_heard=bool(clients))
         match event:
             case events.Queued():
                 self._count(+1, clients)
@@ -93,8 +108,9 @@ class Broadcaster(events.Observer):
                         frame = partial(_preview_frame, job, event, client.wants_previews)
                         client.send_preview(frame)
             case events.Sent(_, png):
+                picture = struct.pack(">II", PICTURE, PNG) + png
                 for client in self._audience(job):
-                    client.send(struct.pack(">II", PICTURE, PNG) + png)
+                    client.send(picture)
             case events.Warned(node, message):
                 log.warning("Warning: %s", Notice(node, message))
                 send(clients, "sfumato_warning", about(node, message=message))
@@ -174,6 +190,10 @@ def send(clients: Iterable[Client], kind: str, data: dict[str, Any]) -> None:
     for client in clients:
         text = text or json.dumps({"type": kind, "data": data})
         client.send(text)
+
+
+def _about(job: Job, node: str, **data: Any) -> dict[str, Any]:
+    return {**data, "node": node, "display_node": node, "prompt_id": job.id}
 
 
 def _place(job: Job, node: str) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from aiohttp import web
 
-from graph.folders import MissingFileError
 from graph.problems import WorkflowError
 from graph.reading import parse_json
 from web.backend import BACKEND
+from web.files import found
 from web.requests import MAX_BODY_BYTES
 
 FEATURES = {"supports_preview_metadata": True, "sfumato_timing": True}
@@ -70,7 +70,7 @@ async def read_workflow(request: web.Request) -> web.StreamResponse:
     top, _, name = request.match_info["file"].partition("/")
     if top != "workflows" or not name.endswith(".json"):
         raise web.HTTPNotFound(text="There is no such file.")
-    return web.FileResponse(_found(request, top, name))
+    return web.FileResponse(found(request, top, name))
 
 
 @routes.get("/view_metadata/{kind}")
@@ -79,16 +79,9 @@ async def view_metadata(request: web.Request) -> web.Response:
     is_model = kind in request.app[BACKEND].environment.folders.kinds()
     if not (is_model and name.endswith(".safetensors")):
         raise web.HTTPNotFound(text="Name a kind of model and a safetensors file.")
-    if not (metadata := await asyncio.to_thread(_metadata, _found(request, kind, name))):
+    if not (metadata := await asyncio.to_thread(_metadata, found(request, kind, name))):
         raise web.HTTPNotFound(text="The file has no metadata.")
     return web.json_response(metadata)
-
-
-def _found(request: web.Request, kind: str, name: str) -> Path:
-    try:
-        return request.app[BACKEND].environment.folders.find(kind, name)
-    except MissingFileError:
-        raise web.HTTPNotFound(text="There is no such file.") from None
 
 
 def _metadata(path: Path) -> Any:

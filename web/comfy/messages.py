@@ -23,11 +23,6 @@ def queue_item(job: Job) -> list[Any]:
 
 def history_entry(record: Record) -> dict[str, Any]:
     job, outcome = record.job, record.outcome
-    messages = [
-        stamped("execution_start", job, record.started),
-        stamped("execution_cached", job, record.started, nodes=outcome.cached),
-        ending(job, outcome, record.finished),
-    ]
     succeeded = outcome.state == "succeeded"
     return {
         "prompt": queue_item(job),
@@ -35,7 +30,7 @@ def history_entry(record: Record) -> dict[str, Any]:
         "status": {
             "status_str": "success" if succeeded else "error",
             "completed": succeeded,
-            "messages": messages,
+            "messages": [*opening(record), ending(job, outcome, record.finished)],
         },
         "meta": {
             node: {"node_id": node, "display_node": node, "parent_node": None, "real_node_id": node}
@@ -47,6 +42,13 @@ def history_entry(record: Record) -> dict[str, Any]:
 
 def stamped(kind: str, job: Job, seconds: float, **data: Any) -> Message:
     return kind, {**data, "prompt_id": job.id, "timestamp": int(seconds * 1000)}
+
+
+def opening(record: Record) -> list[Message]:
+    return [
+        stamped("execution_start", record.job, record.started),
+        stamped("execution_cached", record.job, record.started, nodes=record.outcome.cached),
+    ]
 
 
 def ending(job: Job, outcome: Outcome, seconds: float) -> Message:

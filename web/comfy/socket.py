@@ -8,11 +8,12 @@ from aiohttp import WSMsgType, web
 from graph.problems import WorkflowError
 from graph.reading import parse_json
 from web.backend import BACKEND
-from web.comfy.events import send, status
+from web.comfy.events import Broadcaster, send, status
 from web.comfy.extras import FEATURES
 from web.sockets import Client
 
 MAX_MESSAGE_BYTES = 2**16
+BROADCASTER = web.AppKey("broadcaster", Broadcaster)
 
 routes = web.RouteTableDef()
 
@@ -29,6 +30,7 @@ async def connect(request: web.Request) -> web.WebSocketResponse:
 
     client = Client(request.query.get("clientId") or uuid.uuid4().hex, socket, drop)
     send([client], "status", {**status(len(backend.queue)), "sid": client.id})
+    request.app[BROADCASTER].catch_up(client, backend.queue.history)
     backend.hub.add(client)
     delivery = asyncio.create_task(client.deliver())
     try:

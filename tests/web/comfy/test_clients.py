@@ -16,8 +16,11 @@ from sfumato.wiring import build_environment
 from tests import tiny
 from tests.drawing import box, drawn
 from tests.toys import PATIENCE, put
-from web import openapi
-from web.app import ROUTE_TABLES, create_app
+from web import openapi, sockets
+from web.app import create_app
+from web.login import LOGIN_PATHS
+from web.page import add_editor
+from web.page.gallery import Gallery, MissingFile
 
 RED = {"class_type": "EmptyImage", "inputs": {"width": 4, "height": 2, "color": 0xFF0000}}
 
@@ -168,15 +171,22 @@ async def test_a_broken_plugin_shows_in_the_api_and_in_refusals(serve, tmp_path)
     assert "One" in await (await http.get("/object_info")).json()
 
 
-async def test_the_openapi_document_is_valid_complete_and_true(http):
+async def test_the_openapi_document_is_valid_complete_and_true(aiohttp_client, toys, tmp_path):
+    environment = toys.environment(tmp_path)
+    app = create_app(environment, LocalWorker(environment))
+    add_editor(app, tmp_path, Gallery(tmp_path, lambda flow: [MissingFile("a.pt", "vae", None)]))
+    for name in ("example.json", "workflows/Add.json"):
+        put(tmp_path, name, '{"sfumato": 1, "nodes": {}}')
+    http = await aiohttp_client(app)
     document = await (await http.get("/openapi.json")).json()
     described = {(verb, path) for path, verbs in document["paths"].items() for verb in verbs}
-    assert described == {
-        (each.method.lower(), each.path) for table in ROUTE_TABLES for each in table
+    served = {(each.method.lower(), each.resource.canonical) for each in app.router.routes()}
+    assert described - {("post", LOGIN_PATHS[0])} == {
+        (verb, path) for verb, path in served if verb != "head" and not path.startswith("/api/")
     }
 
     job, _, _ = await hear(http, {"1": {"class_type": "Write", "inputs": {"value": 1}}})
-    values = {"id": job, "name": "Add", "kind": "loras", "file": "x"}
+    values = {"id": job, "name": "Add", "kind": "loras", "file": "x", "shelf": "saved"}
     checked = 0
     for verb, path in sorted(described - {("get", "/ws")}):
         reply = await http.request(verb, path.format(**values))
@@ -187,3 +197,19 @@ async def test_the_openapi_document_is_valid_complete_and_true(http):
             checked += 1
     assert checked > 20
     pytest.importorskip("openapi_spec_validator").validate(openapi.document())
+
+
+async def test_a_picture_larger_than_the_limit_on_events_arrives(serve, monkeypatch):
+    monkeypatch.setattr(sockets, "MAX_BACKLOG_BYTES", 20_000)
+    monkeypatch.setattr("nodes.images.encode_png", lambda *_: bytes(100_000))
+    prompt = {"1": RED, "2": {"class_type": "SaveImageWebsocket", "inputs": {"images": ["1", 0]}}}
+    _, texts, frames = await hear(await serve(), prompt)
+    assert [len(frame) for _, frame in frames] == [100_008] and "execution_success" in texts
+
+
+@pytest.mark.parametrize("kind", ["EmptyImage", "EmptyLatentImage"])
+async def test_too_many_pixels_are_refused_before_the_job_is_queued(serve, kind):
+    huge = {"class_type": kind, "inputs": {"width": 16384, "height": 16384, "batch_size": 3}}
+    body = {"prompt": {"1": huge}, "partial_execution_targets": ["1"]}
+    reply = await (await serve()).post("/prompt", json=body)
+    assert reply.status == 400 and "Use a smaller size or batch" in await reply.text()
