@@ -51,8 +51,9 @@ def _train(node_type: str, context: typer.Context) -> None:
         run_folder = environment.folders.directory("output") / "training" / name
         print(f"The checkpoint, loss plot and samples go to {run_folder}", file=sys.stderr)
         with closing(LocalWorker(environment)) as worker:
-            if not follow(worker, environment.folders, {Job(workflow): ""}):
-                raise typer.Exit(1)
+            (outcome,) = follow(worker, environment.folders, {Job(workflow): ""})
+        if outcome.failure:
+            raise typer.Exit(1)
 
 
 def _parser(command: str, node_type: str, registry: Registry) -> argparse.ArgumentParser:

@@ -70,3 +70,9 @@ def test_two_processes_compute_what_one_does_with_twice_the_accumulation(data):
     subprocess.run([*torchrun, *uvit(data, "two", "--steps 4")], env=ENVIRONMENT, check=True)
     assert not sfumato(*uvit(data, "one", "--steps 4 --accumulation 2"))
     torch.testing.assert_close(result(data, "two"), result(data, "one"))
+
+
+def test_a_run_that_fails_ends_with_a_failing_status(tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    assert sfumato(*uvit(tmp_path / "empty", "nothing", "--steps 1")) == 1
+    assert "samples go to" in capsys.readouterr().err, "it passed validation"
