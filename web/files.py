@@ -134,7 +134,12 @@ def _store(path: Path, data: bytes, overwrite: bool) -> Path:
 
 def _upright(source: Path | io.BytesIO) -> Image.Image:
     with Image.open(source, formats=["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]) as file:
-        return ImageOps.exif_transpose(file).convert("RGBA")
+        picture = ImageOps.exif_transpose(file)
+    if picture.mode.startswith(("I", "F")):
+        # Pillow would clip a 16-bit depth map to white, and a floating-point one to black.
+        scale = 255 if picture.mode == "F" else 255 / 65535
+        picture = picture.convert("F").point(lambda level: level * scale + 0.5).convert("L")
+    return picture.convert("RGBA")
 
 
 def _with_alpha(original: Path, mask: bytes) -> bytes:

@@ -213,3 +213,13 @@ async def test_too_many_pixels_are_refused_before_the_job_is_queued(serve, kind)
     body = {"prompt": {"1": huge}, "partial_execution_targets": ["1"]}
     reply = await (await serve()).post("/prompt", json=body)
     assert reply.status == 400 and "Use a smaller size or batch" in await reply.text()
+
+
+@pytest.mark.parametrize(("mode", "level"), [("I;16", 100 * 257), ("F", 100 / 255)])
+async def test_a_masked_copy_of_a_deep_grey_picture_keeps_its_tones(http, tmp_path, mode, level):
+    (tmp_path / "output").mkdir()
+    Image.new(mode, (2, 2), level).save(tmp_path / "output/depth.tiff")
+    form = FormData({"original_ref": '{"filename": "depth.tiff"}'})
+    form.add_field("image", png("RGBA", (0, 0, 0, 7)), filename="m.png")
+    await http.post("/upload/mask", data=form)
+    assert Image.open(tmp_path / "input/m.png").getpixel((0, 0)) == (100, 100, 100, 7)
