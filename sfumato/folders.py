@@ -20,7 +20,7 @@ from sfumato import catalogue
 from sfumato.listing import Listing
 from sfumato.model_paths import MODEL_KINDS, read_extra_paths, standard_paths
 from sfumato.numbering import Numbering
-from sfumato.settings import DEFAULT_BASE, Settings, absolute
+from sfumato.settings import DEFAULT_BASE, Settings, absolute, expanded
 
 BUNDLED = Path(__file__).parent / "examples"
 """The examples' own `input` and `models`, searched after the user's."""
@@ -36,7 +36,7 @@ def examples() -> dict[str, Path]:
 
 def workflow_file(name: Path | str) -> Path:
     """The file at a path or, if there is none, the example of that name."""
-    path = Path(name).expanduser()
+    path = Path(name) if Path(name).is_file() else expanded(name)
     if path.is_file() or path.suffix or len(path.parts) != 1:
         return path
     if (example := examples().get(path.name)) is None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import yaml
 
 from graph.folders import MEDIA_KINDS
+from sfumato.settings import expanded
 
 MODEL_KINDS = (
     "annotators",
@@ -65,4 +66,4 @@ def read_extra_paths(file: Path) -> Iterator[ExtraPath]:
 
 
 def _expanded(path: str) -> Path:
-    return Path(os.path.expandvars(path)).expanduser()
+    return expanded(os.path.expandvars(path))

@@ -45,4 +45,11 @@ class Settings:
 
 
 def absolute(path: Path | str) -> Path:
-    return Path(path).expanduser().absolute()
+    return expanded(path).absolute()
+
+
+def expanded(path: Path | str) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ValueError(f"{path} starts with no known home. For your own, write ~/.") from None

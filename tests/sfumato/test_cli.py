@@ -126,3 +126,10 @@ def test_main_serves_until_it_is_told_to_stop(tmp_path):
         finally:
             server.send_signal(signal.SIGTERM)
     assert server.returncode == 0
+
+
+def test_a_tilde_that_names_no_home_gets_a_message(sfumato, tmp_path):
+    status, _, error = sfumato("check", "plain.json", "--base-directory", "~sfumato-typo")
+    assert status == 1 and "~sfumato-typo" in error
+    (tmp_path / "plain.json").rename(tmp_path / "~copy.json")
+    assert not sfumato("check", "~copy.json")[0]
