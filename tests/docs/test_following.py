@@ -29,10 +29,10 @@ SERVING = ("sfumato serve", "--workers", "--ray")
 QUICKER = {
     "run canny_controlnet": "run canny_controlnet --set canvas.width=64 --set canvas.height=64",
     "--count 500": "--count 4",
-    "--steps 200 ": "--steps 1 --preview-every 0 ",
-    "/usr/share/datasets/fashion-mnist --steps 2500 --batch-size 64": (
-        "~/ComfyUI/output --steps 1 --batch-size 1 --preview-every 0"
-    ),
+    "--steps 300 ": "--steps 1 --preview-every 0 ",
+    "/usr/share/datasets/fashion-mnist": "~/ComfyUI/output",
+    "--steps 2500 --batch-size 64": "--steps 1 --batch-size 1 --preview-every 0",
+    "--steps 2000 --batch-size 256": "--steps 1 --batch-size 1 --preview-every 0 --size 28",
     "inspect FILE": "inspect starter.safetensors",
 }
 
