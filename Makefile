@@ -8,6 +8,7 @@ MODULES := web/editor/node_modules/.package-lock.json
 
 demo: $(READY)
 	$(BIN)/sfumato demo --base-directory .
+	@echo 'In this clone, that is `make serve`.'
 
 serve: $(READY)
 	$(BIN)/python main.py

@@ -41,7 +41,7 @@ def conditioning_average(
     context: Context,
     conditioning_to: Conditioning,
     conditioning_from: Conditioning,
-    conditioning_to_strength: Fraction = 1.0,
+    conditioning_to_strength: Annotated[Fraction, "The share of `conditioning_to`."] = 1.0,
 ) -> Conditioning:
     """Blend two prompts into one, token by token."""
     other = _partner(context, conditioning_to, conditioning_from)

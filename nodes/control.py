@@ -43,7 +43,7 @@ def apply_control_net(
     *,
     control_net: ControlNet,
     image: Annotated[Image, "The hint. It is cropped to the latent's proportions and resized."],
-    strength: Annotated[float, Range(0, 10, 0.01)] = 1.0,
+    strength: Annotated[float, Range(0, 10, 0.01), "How hard to follow. 0 ignores the hint."] = 1.0,
     start_percent: Start = 0.0,
     end_percent: End = 1.0,
     mode: Annotated[

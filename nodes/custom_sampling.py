@@ -168,7 +168,9 @@ def karras_scheduler(
 
 
 @node("SplitSigmas")
-def split_sigmas(sigmas: Sigmas, step: StepIndex = 0) -> Halves:
+def split_sigmas(
+    sigmas: Sigmas, step: Annotated[StepIndex, "How many steps the first part has."] = 0
+) -> Halves:
     """Cut a schedule in two, for samplers that take turns."""
     return Halves(sigmas[: step + 1], sigmas[step:])
 

@@ -49,7 +49,11 @@ def image_sharpen(
 
 
 @node("Canny")
-def canny(image: Image, low_threshold: Threshold = 0.4, high_threshold: Threshold = 0.8) -> Image:
+def canny(
+    image: Image,
+    low_threshold: Annotated[Threshold, "Weaker edges are dropped."] = 0.4,
+    high_threshold: Annotated[Threshold, "Stronger edges are kept."] = 0.8,
+) -> Image:
     """Edges of the blurred brightness. ControlNets were trained on Annotator's sharper Canny."""
     if low_threshold > high_threshold:
         raise ValueError("low_threshold is above high_threshold. Swap them.")

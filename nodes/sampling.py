@@ -76,8 +76,8 @@ def k_sampler_advanced(
     positive: Conditioning,
     negative: Conditioning,
     latent_image: Latent,
-    start_at_step: StepIndex = 0,
-    end_at_step: StepIndex = MAX_STEPS,
+    start_at_step: Annotated[StepIndex, "How many of the steps to skip."] = 0,
+    end_at_step: Annotated[StepIndex, "Stop after this step, counted from 1."] = MAX_STEPS,
     return_with_leftover_noise: Annotated[bool, "On if another sampler goes on."] = False,
     sampler: OtherSampler = None,
 ) -> Latent:

@@ -14,7 +14,7 @@ from .sizes import check_size
 
 @node("UpscaleModelLoader")
 def upscale_model_loader(model_name: Annotated[Path, File("upscale_models")]) -> UpscaleModel:
-    """Load an ESRGAN, SwinIR, HAT or the like. This needs the `upscale` extra."""
+    """Load an ESRGAN, SwinIR, HAT or the like. This needs the library spandrel."""
     return load_upscaler(WeightsFile.at(model_name))
 
 
