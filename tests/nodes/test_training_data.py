@@ -135,8 +135,8 @@ def test_cifar_in_both_of_its_forms(folder, read, binary):
 
 
 def test_a_cifar_pickle_runs_no_code(folder, read):
-    (folder / "data_batch_1").write_bytes(pickle.dumps(print))
-    with pytest.raises(ValueError, match=r"it would run builtins\.print"):
+    (folder / "data_batch_1").write_bytes(pickle.dumps(eval))
+    with pytest.raises(ValueError, match=r"it would run builtins\.eval"):
         read()
 
 

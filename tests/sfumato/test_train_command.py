@@ -53,7 +53,8 @@ def test_a_killed_run_continues_exactly(data):
     options = "--steps 150 --save-every 1"
     command = [sys.executable, "-m", "sfumato", *uvit(data, "killed", options)]
     checkpoint = data.parent / "output/training/killed/checkpoint.pt"
-    with subprocess.Popen(command, env=ENVIRONMENT) as process:
+    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}  # Sums depend on their count.
+    with subprocess.Popen(command, env=ENVIRONMENT | threads) as process:
         while process.poll() is None and not checkpoint.exists():
             time.sleep(0.01)
         process.kill()
