@@ -62,7 +62,7 @@ class Server:
                 event: Any = message.json() if message.type is aiohttp.WSMsgType.TEXT else {}
                 if event.get("type") == "execution_error":
                     raise RuntimeError(f"{self.name}: {event['data']['exception_message']}")
-                if event.get("type") == "executed":
+                if event.get("type") == "executed" and event["data"]["output"]:
                     self._saved = event["data"]["output"]["images"][0]
                 if event.get("type") == "execution_success":
                     return time.perf_counter() - start
