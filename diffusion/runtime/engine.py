@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from diffusion.recipe import Recipe
 from diffusion.runtime.batcher import Batcher
-from diffusion.runtime.graphs import GraphCache, Replay
+from diffusion.runtime.graphs import GraphCache
 from diffusion.runtime.hardware import Hardware
 from diffusion.runtime.memory import OutOfMemoryError, is_out_of_memory, release, trim_heap
 from diffusion.runtime.resident import Resident
@@ -48,7 +48,7 @@ class Engine:
         self.graphs: GraphCache | None = None
         if self.hardware.is_nvidia:
             self.streams = CudaStreams(self.device)
-            self.graphs = GraphCache(partial(self._record, self.streams))
+            self.graphs = GraphCache(self.streams.record)
         if budget is None:
             budget = int(WEIGHTS_SHARE * self.hardware.memory)
         self.store = Store(self.hardware, budget)
@@ -93,24 +93,19 @@ class Engine:
 
         A `plain` network is a copy of its own, which is slower but takes gradients.
         """
-        with self._resident(recipe, plain) as resident:
+        with self.store.lease(recipe, plain) as resident:
+            if resident.patches != recipe.patches:
+                self.call(self._merge, resident, recipe)
             yield cast(Network, resident.network)
 
     def run(
         self, recipe: Recipe[Network], function: Callable[..., Result], *tensors: Tensor
     ) -> Result:
-        """Calls `function(network, *tensors)` in the network's type. Results come to the CPU.
-
-        The function must be pure, and must not look at the values that it computes.
-        """
+        """Calls `function(network, *tensors)` in the network's type. Results come to the CPU."""
         dtype = self.dtype(recipe)
         inputs = [self.upload(x, dtype if x.is_floating_point() else None) for x in tensors]
-        with self._resident(recipe, plain=False) as resident:
-            work = partial(function, resident.network, *inputs)
-            if not resident.has_run:
-                self.call(resident.kernels.rehearse, work)
-                resident.has_run = True
-            result = self.call(work)
+        with self.lease(recipe) as network:
+            result = self.call(function, network, *inputs)
         return cast(Result, tree_map_only(Tensor, self.download, result))
 
     def free(self) -> None:
@@ -128,17 +123,6 @@ class Engine:
             torch.cuda.set_device(self.device)
             # Torch would otherwise round the inputs of float32 convolutions to 10 bits.
             torch.backends.cudnn.allow_tf32 = bool(self.hardware.half_types)
-
-    @contextmanager
-    def _resident(self, recipe: Recipe[Any], plain: bool) -> Iterator[Resident]:
-        with self.store.lease(recipe, plain) as resident:
-            if resident.patches != recipe.patches:
-                self.call(self._merge, resident, recipe)
-            yield resident
-
-    def _record(self, streams: CudaStreams, step: Callable[[], Tensor]) -> Replay:
-        self.hardware.kernels(self.hardware.dtype(self.hardware.half_types)).rehearse(step)
-        return streams.record(step)
 
     def _merge(self, resident: Resident, recipe: Recipe[Any]) -> None:
         if self.store.shrink(self.store.budget):

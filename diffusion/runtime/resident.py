@@ -24,10 +24,10 @@ class Resident:
         self._dtype = hardware.dtype(recipe.config.half_types)
         with torch.device("meta"):
             self.network: nn.Module = recipe.config.build().to(self._dtype).eval()
-        self.kernels = Kernels() if plain else hardware.kernels(self._dtype)
+        kernels = Kernels() if plain else hardware.kernels(self._dtype)
         for module in self.network.modules():
             if isinstance(module, Layer):
-                module.kernels = self.kernels
+                module.kernels = kernels
         self._slots = slots(self.network)
         self._stale = set(self._slots)
         """Slots that do not hold their pristine weights."""
@@ -35,7 +35,6 @@ class Resident:
         """On a GPU, copies of patched weights: reading the file again would take too long."""
         self.patches: tuple[Patch, ...] | None = None
         """None while the weights are unusable."""
-        self.has_run = False
 
     @property
     def size(self) -> int:

@@ -1,15 +1,11 @@
 """Kernels for NVIDIA GPUs in 16-bit types: the libraries' products, and Triton around them."""
 
-from collections.abc import Callable
-
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from diffusion.runtime.kernels.fused import short_attention
 from diffusion.runtime.kernels.fused.gated_linear import gated_linear
 from diffusion.runtime.kernels.fused.group_norm import group_norm
-from diffusion.runtime.kernels.fused.launch import rehearse
 from diffusion.runtime.kernels.fused.residual import add_bias, add_layer_norm
 from diffusion.runtime.kernels.plain import (
     Affine,
@@ -25,9 +21,6 @@ class CudaKernels(Kernels):
 
     fuses_upsampling = True
     defers_biases = True
-
-    def rehearse(self, work: Callable[[], object]) -> None:
-        rehearse(work)
 
     def linear(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None = None
@@ -76,13 +69,9 @@ class HopperKernels(CudaKernels):
     def attention(
         self, query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool = False
     ) -> Tensor:
+        """Against many keys, torch picks cuDNN here, which beats Triton at every head width."""
         if short_attention.fits(query, key, value, heads):
             return short_attention.attend(query, key, value, heads, causal)
-        if key.shape[1] <= 256 and key.shape[2] // heads > short_attention.WIDEST_HEAD:
-            # As quick as cuDNN on so little work, and spares the second that cuDNN compiles for.
-            with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
-                return super().attention(query, key, value, heads, causal)
-        # Torch picks cuDNN here, which beats FlashAttention 2 and Triton against many keys.
         return super().attention(query, key, value, heads, causal)
 
 

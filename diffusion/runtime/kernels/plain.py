@@ -3,7 +3,6 @@
 Activations are channels-last: [rows, height, width, channels] or [rows, tokens, channels].
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -56,9 +55,6 @@ class Kernels:
     """Whether enlarging layers should use `doubling_conv`, which needs a derived weight."""
     defers_biases = False
     """Whether a bias costs less in the operation that reads a product than in the product."""
-
-    def rehearse(self, work: Callable[[], object]) -> None:
-        """Gets ready for pure work that will be done next, if kernels must be compiled for it."""
 
     def pack_linear(self, weight: Tensor) -> Tensor:
         """The form in which `linear` and `gated_linear` want a weight."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from diffusion.runtime.kernels.fused.activations import gelu
-from diffusion.runtime.kernels.fused.launch import await_inputs, launch
+from diffusion.runtime.kernels.fused.launch import await_inputs, early_start
 
 DEPTH = tl.constexpr(64)
 
@@ -56,11 +56,10 @@ def gated_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     tiles = triton.cdiv(rows, tiling.rows)
     bands = triton.cdiv(tiles, 16)
     band = triton.cdiv(tiles, bands)
-    launch(
-        _gated_linear, (band, triton.cdiv(width, tiling.columns), bands),
+    _gated_linear[band, triton.cdiv(width, tiling.columns), bands](
         TensorDescriptor.from_tensor(x, [tiling.rows, DEPTH.value]),
         TensorDescriptor.from_tensor(weight, [tiling.columns, DEPTH.value]),
         bias, y, rows, width, depth, band, tiling.rows, tiling.columns,
-        num_warps=tiling.warps, num_stages=tiling.stages,
+        num_warps=tiling.warps, num_stages=tiling.stages, **early_start(x.device),
     )  # fmt: skip
     return y

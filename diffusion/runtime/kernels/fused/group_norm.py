@@ -13,7 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from diffusion.runtime.kernels.fused.activations import silu
-from diffusion.runtime.kernels.fused.launch import await_inputs, launch
+from diffusion.runtime.kernels.fused.launch import await_inputs, early_start
 from diffusion.runtime.kernels.plain import Affine, Pending
 
 PARTS = tl.constexpr(32)
@@ -133,20 +133,19 @@ def group_norm(
     y = torch.empty_like(x)
     moments = x.new_empty(rows, groups, 2, chunks, dtype=torch.float32)
 
-    def phase(moments: Tensor, sums: bool, normalises: bool) -> None:
-        launch(
-            _group_norm, (spans, chunks, rows),
+    def launch(moments: Tensor, sums: bool, normalises: bool) -> None:
+        _group_norm[spans, chunks, rows](
             x, y, moments, x if pending.bias is None else pending.bias,
             x if shift is None else shift, *affine,
             positions, chunk, moments.shape[-1], 0 if shift is None else shift.stride(0),
             int(pending.bias is not None), int(shift is not None), int(activated),
             channels, width, tile_positions, tile_groups, lanes, sums, normalises,
-            num_warps=tiling.warps,
+            num_warps=tiling.warps, **early_start(x.device),
         )  # fmt: skip
 
-    phase(moments, sums=True, normalises=tiling.programs == 1)
+    launch(moments, sums=True, normalises=tiling.programs == 1)
     if tiling.programs > 1:
         # Every program totals the chunks' sums, unless that would cost more than a launch.
         totals = moments.sum(-1, keepdim=True) if chunks > 4 * PARTS.value else moments
-        phase(totals, sums=False, normalises=True)
+        launch(totals, sums=False, normalises=True)
     return y

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from diffusion.runtime.kernels.fused.launch import await_inputs, launch
+from diffusion.runtime.kernels.fused.launch import await_inputs, early_start
 from diffusion.runtime.kernels.plain import Affine, Pending
 
 BLOCK = tl.constexpr(2048)
@@ -27,10 +27,9 @@ def _add_bias(y, bias, residual, size, octets, has_residual, EARLY: tl.constexpr
 def add_bias(value: Tensor, bias: Tensor, residual: Tensor | None) -> Tensor:
     """Overwrites `value`, whose channels are a multiple of eight."""
     y = value.contiguous()
-    launch(
-        _add_bias, (triton.cdiv(y.numel(), BLOCK.value),),
+    _add_bias[(triton.cdiv(y.numel(), BLOCK.value),)](
         y, bias, y if residual is None else residual.contiguous(),
-        y.numel() // 8, len(bias) // 8, int(residual is not None),
+        y.numel() // 8, len(bias) // 8, int(residual is not None), **early_start(y.device),
     )  # fmt: skip
     return y
 
@@ -62,10 +61,9 @@ def add_layer_norm(x: Tensor, update: Pending | None, affine: Affine) -> tuple[T
     block = max(BLOCK.value // lanes, 1)
     value, bias = update or (x, None)
     total, y = torch.empty_like(x) if update else x, torch.empty_like(x)
-    launch(
-        _add_layer_norm, (triton.cdiv(rows, block),),
+    _add_layer_norm[(triton.cdiv(rows, block),)](
         x, value.contiguous(), x if bias is None else bias, total, y, *affine,
         rows, int(update is not None), int(bias is not None),
-        width, block, lanes,
+        width, block, lanes, **early_start(x.device),
     )  # fmt: skip
     return total, y

@@ -6,10 +6,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from diffusion.runtime.kernels.fused.launch import await_inputs, launch
+from diffusion.runtime.kernels.fused.launch import await_inputs, early_start
 
 MOST_KEYS = tl.constexpr(128)
-WIDEST_HEAD = 128
+WIDEST_HEAD = 256
 
 
 @triton.jit(do_not_specialize=["queries", "keys", "lookahead"])
@@ -50,11 +50,10 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool) 
     width = channels // heads
     block, warps = (64, 4) if width <= 64 else (128, 8)
     y = query.new_empty(query.shape)
-    launch(
-        _attend, (heads, triton.cdiv(queries, block), rows),
+    _attend[heads, triton.cdiv(queries, block), rows](
         query, key, value, y, *query.stride()[:2], *key.stride()[:2],
         queries, key.shape[1], 1 if causal else key.shape[1], math.log2(math.e) / math.sqrt(width),
         width, max(triton.next_power_of_2(width), 16), block,
-        num_warps=warps,
+        num_warps=warps, **early_start(y.device),
     )  # fmt: skip
     return y
