@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from diffusion.errors import ModelFileError
+from diffusion.weights import old_pickles
 
 ZIP_MAGIC = b"PK"
 LEGACY_MAGIC = b"\x80\x02\x8a\x0a"
@@ -29,6 +30,8 @@ _BYSTANDERS = (
     "numpy._core.multiarray.scalar",
     "numpy._core.multiarray._reconstruct",
 )
+# Plain values, which torch's own reader of zip pickles knows.
+_PLAIN = ("_codecs.encode", "__builtin__.set", "collections.Counter", "torch.Size", "torch.device")
 
 
 class _Inert:
@@ -48,7 +51,7 @@ class PickleReader:
     """The weights in a pickle. Those of a zip pickle are mapped, and so read only on demand."""
 
     def __init__(self, path: Path, is_zip: bool) -> None:
-        self._path = path
+        self._path, self._is_zip = path, is_zip
         # Only a path can be mapped, but torch goes by the ending of one that it is given.
         self._mapped = is_zip and path.suffix != ".safetensors"
         self._load()
@@ -65,7 +68,7 @@ class PickleReader:
         return tensor.clone() if self._mapped else tensor
 
     def _load(self) -> None:
-        self._tensors = _weights(_unpickle(self._path, self._mapped))
+        self._tensors = _weights(_unpickle(self._path, self._is_zip, self._mapped))
         self._touched = 0
 
 
@@ -75,10 +78,12 @@ def _allow_bystanders() -> None:
     torch.serialization.add_safe_globals([(_Inert, name) for name in _BYSTANDERS])
 
 
-def _unpickle(path: Path, mapped: bool) -> object:
+def _unpickle(path: Path, is_zip: bool, mapped: bool) -> object:
     _allow_bystanders()
     try:
         with path.open("rb") as stream:
+            if not is_zip:
+                return old_pickles.load(stream, dict.fromkeys(_BYSTANDERS + _PLAIN, _Inert))
             source = path if mapped else stream
             return torch.load(source, map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:

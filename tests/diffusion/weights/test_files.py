@@ -83,7 +83,8 @@ def test_unaligned_data_and_empty_tensors(tmp_path, header_length):
     assert_holds(tmp_path / "f", {"v_pred": torch.empty(0), "w": torch.tensor([1.5, -2])})
 
 
-def test_a_lightning_checkpoint_needs_no_lightning(tmp_path, monkeypatch):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_lightning_checkpoint_needs_no_lightning(tmp_path, monkeypatch, zipped):
     name = "pytorch_lightning.callbacks.model_checkpoint"
     callback = type("ModelCheckpoint", (), {"__module__": name})
     content = {
@@ -95,8 +96,34 @@ def test_a_lightning_checkpoint_needs_no_lightning(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         for module in (name, "pytorch_lightning"):
             patch.setitem(sys.modules, module, types.SimpleNamespace(ModelCheckpoint=callback))
-        torch.save(content, tmp_path / "model.ckpt")
+        torch.save(content, tmp_path / "model.ckpt", _use_new_zipfile_serialization=zipped)
     assert_holds(tmp_path / "model.ckpt")
+
+
+def test_the_old_format_keeps_types_views_and_parameters(tmp_path):
+    whole = torch.arange(24.0).reshape(4, 6)
+    types = (torch.float64, torch.bfloat16, torch.int64, torch.uint8, torch.bool)
+    tensors = torch.nn.BatchNorm1d(3).state_dict()
+    tensors |= {str(dtype): whole.to(dtype) for dtype in types}
+    tensors |= {"whole": whole, "part": whole[1:, 2:].T, "empty": torch.empty(0, 3)}
+    tensors["parameter"] = torch.nn.Parameter(whole + 1)
+    content = {"state_dict": tensors, "notes": [whole.shape, whole.device, {1}, b"\xff"]}
+    torch.save(content, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    assert_holds(tmp_path / "old.pth", tensors)
+
+
+def test_a_damaged_old_pickle_is_read_or_refused(tmp_path):
+    torch.save(TENSORS, tmp_path / "whole", _use_new_zipfile_serialization=False)
+    rng, refused = np.random.default_rng(0), 0
+    for number in range(200):
+        data = bytearray((tmp_path / "whole").read_bytes())
+        data[rng.integers(4, 450)] = rng.integers(256)
+        (path := tmp_path / f"{number}.pth").write_bytes(data)
+        try:
+            dict(WeightsFile.at(path).open())
+        except ModelFileError:
+            refused += 1
+    assert refused > 100
 
 
 def test_a_wrapper_of_one_key(tmp_path):
@@ -113,12 +140,14 @@ def test_a_pickle_saved_on_a_gpu(tmp_path):
     assert_holds(tmp_path / "f")
 
 
-def test_a_pickles_code_never_runs(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_pickles_code_never_runs(tmp_path, zipped):
     class MakesFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    torch.save({"state_dict": TENSORS, "extra": MakesFolder()}, tmp_path / "model.ckpt")
+    content = {"state_dict": TENSORS, "extra": MakesFolder()}
+    torch.save(content, tmp_path / "model.ckpt", _use_new_zipfile_serialization=zipped)
     message = refusal(tmp_path / "model.ckpt")
     assert "mkdir" in message and "safetensors" in message
     assert not (tmp_path / "ran").exists()
