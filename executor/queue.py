@@ -1,12 +1,11 @@
 """Jobs waiting for a worker, and the threads that feed it."""
 
-import bisect
+import itertools
 import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from executor.events import Event, Finished, Observer, Queued, Started
 from executor.history import History
@@ -14,6 +13,7 @@ from executor.jobs import Failure, Job, Outcome, cancellation
 from executor.records import Record, write_job
 from executor.tally import Tally
 from executor.turns import InTurn
+from executor.waiting import Entry, Waiting
 from executor.worker import Worker, WorkerDied, run_to_the_end
 
 MAX_WAITING = 10_000
@@ -27,18 +27,6 @@ log = logging.getLogger(__name__)
 
 class QueueFullError(Exception):
     pass
-
-
-@dataclass(eq=False, slots=True)
-class _Entry:
-    job: Job
-    size: int
-    starts: int = 0
-    arrived: float = field(default_factory=time.time)
-    stop: threading.Event | None = None
-    """Set to cancel the job, once it runs."""
-    suspended: bool = False
-    """It is being stopped for a shutdown, and stays unfinished."""
 
 
 class JobQueue:
@@ -59,10 +47,11 @@ class JobQueue:
         self.tally = Tally()
         self._observer = InTurn(observer) if worker.processes > 1 else observer
         self._max_waiting = max_waiting
-        self._unfinished: dict[str, _Entry] = {}
+        self._unfinished: dict[str, Entry] = {}
         self._unfinished_bytes = 0
-        self._waiting: list[_Entry] = []
-        self._running: list[_Entry] = []
+        self._arrivals = itertools.count()
+        self._waiting = Waiting()
+        self._running: list[Entry] = []
         self._closed = False
         self._changed = threading.Condition()
         self._resume()
@@ -84,7 +73,7 @@ class JobQueue:
             size = self._unfinished_bytes + len(text)
             is_full = len(self._waiting) >= self._max_waiting or size > MAX_WAITING_BYTES
             if not is_full and self.history.accept(job.id, text):
-                self._enter(_Entry(job, len(text)))
+                self._enter(Entry(job, next(self._arrivals), len(text)))
                 return job
             if known := self.find(job.id):
                 return known
@@ -102,22 +91,24 @@ class JobQueue:
     def snapshot(self) -> tuple[list[Job], list[Job]]:
         """The running jobs and the waiting ones."""
         with self._changed:
-            return self.running(), [entry.job for entry in self._waiting]
+            return self.running(), [entry.job for entry in self._waiting.in_order()]
 
     def cancel(self, job_ids: Iterable[str], *, running: bool = True, waiting: bool = True) -> None:
         """Waiting jobs end at once, and running ones at their next step."""
-        chosen = set(job_ids)
+        dropped = []
         with self._changed:
-            for entry in self._running:
-                if running and entry.job.id in chosen and entry.stop:
+            for entry in filter(None, map(self._unfinished.get, job_ids)):
+                if waiting and entry in self._waiting:
+                    self._waiting.remove(entry)
+                    dropped.append(entry)
+                elif running and entry.stop and entry in self._running:
                     self.history.note_cancelled(entry.job.id)
                     entry.stop.set()
-            if waiting:
-                dropped = [entry for entry in self._waiting if entry.job.id in chosen]
-                self._waiting = [entry for entry in self._waiting if entry.job.id not in chosen]
-                for entry in dropped:
-                    self._finish(entry, cancellation(), time.time())
-                self._changed.notify_all()
+            self._changed.notify_all()
+        # One by one, so that other jobs come and go while thousands are written to the history.
+        for entry in dropped:
+            with self._changed:
+                self._finish(entry, cancellation(), time.time())
 
     def close(self, grace: float = 0) -> None:
         """Start no more jobs, and stop the running ones after `grace` seconds.
@@ -138,7 +129,7 @@ class JobQueue:
     def _resume(self) -> None:
         with self._changed:
             for job, size, starts, cancelled in self.history.unfinished():
-                entry = _Entry(job, size, starts)
+                entry = Entry(job, next(self._arrivals), size, starts)
                 self._enter(entry)
                 if cancelled or starts >= MAX_STARTS:
                     outcome = cancellation() if cancelled else _blame()
@@ -148,8 +139,8 @@ class JobQueue:
         if self._waiting:
             log.info("Carrying on with %d unfinished jobs", len(self._waiting))
 
-    def _enter(self, entry: _Entry) -> None:
-        bisect.insort(self._waiting, entry, key=_priority)
+    def _enter(self, entry: Entry) -> None:
+        self._waiting.add(entry)
         self._unfinished[entry.job.id] = entry
         self._unfinished_bytes += entry.size
         self._tell(entry.job, Queued())
@@ -175,13 +166,13 @@ class JobQueue:
                 if self._closed:
                     self._changed.notify_all()
 
-    def _take(self) -> tuple[_Entry, threading.Event] | None:
+    def _take(self) -> tuple[Entry, threading.Event] | None:
         with self._changed:
             while not self._closed:
-                if (index := self._next()) is None:
+                if (entry := self._next()) is None:
                     self._changed.wait()
                     continue
-                entry = self._waiting.pop(index)
+                self._waiting.remove(entry)
                 self._running.append(entry)
                 entry.starts += 1
                 self.history.note_starts(entry.job.id, entry.starts)
@@ -194,24 +185,24 @@ class JobQueue:
                 return entry, entry.stop
             return None
 
-    def _next(self) -> int | None:
+    def _next(self) -> Entry | None:
         """A client has at most one job running for each process."""
         if any(entry.starts == MAX_STARTS for entry in self._running):
             return None
-        counts = Counter(entry.job.client for entry in self._running)
+        counts = Counter(
+            entry.job.client for entry in self._running if entry.job.client is not None
+        )
         busy = {client for client, count in counts.items() if count >= self.worker.processes}
-        for index, entry in enumerate(self._waiting):
-            if entry.job.client is None or entry.job.client not in busy:
-                return None if entry.starts == MAX_STARTS - 1 and self._running else index
-        return None
+        entry = self._waiting.first(busy)
+        return None if entry and entry.starts == MAX_STARTS - 1 and self._running else entry
 
-    def _retry(self, entry: _Entry) -> Outcome | None:
+    def _retry(self, entry: Entry) -> Outcome | None:
         if entry.starts >= MAX_STARTS:
             return _blame()
-        bisect.insort_left(self._waiting, entry, key=_priority)
+        self._waiting.add(entry)
         return None
 
-    def _finish(self, entry: _Entry, outcome: Outcome, started: float) -> None:
+    def _finish(self, entry: Entry, outcome: Outcome, started: float) -> None:
         """Called with the lock held, so that a client's next job cannot start before it hears."""
         self.history.add(Record(entry.job, outcome, started, time.time()))
         del self._unfinished[entry.job.id]
@@ -226,10 +217,6 @@ class JobQueue:
             self._observer.notify(job, event)
         except Exception:
             log.exception("An observer failed")
-
-
-def _priority(entry: _Entry) -> float:
-    return entry.job.priority
 
 
 def _blame() -> Outcome:
