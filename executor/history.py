@@ -11,10 +11,11 @@ import logging
 import sqlite3
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import psutil
 
@@ -51,6 +52,7 @@ PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
 _CHECKPOINT_CHANGES = 500
+_FORGOTTEN_AT_ONCE = 1000
 
 log = logging.getLogger(__name__)
 
@@ -126,21 +128,24 @@ class History:
         return read_record(*rows[0]) if rows else unwritten
 
     def records(self, offset: int = 0, count: int | None = None) -> Iterator[Record]:
-        """The oldest first. A negative offset counts from the end.
+        """The oldest first, for listings: their workflows' nodes are left out, to spare time.
 
-        Rows are fetched one by one, so that no job waits for a long list.
+        A negative offset counts from the end. Rows are fetched one by one, so that no job waits
+        for a long list.
         """
-        latest = "SELECT position FROM jobs WHERE position NOT NULL ORDER BY position DESC LIMIT ?"
-        limit = min(-offset, sys.maxsize) if offset < 0 else sys.maxsize
-        ((positions,),) = self._ask(f"SELECT json_group_array(position) FROM ({latest})", limit)
-        entries = [*sorted(json.loads(positions)), *self._unwritten.values()]
+        if offset < 0:
+            positions = self._positions("DESC", -offset)
+        else:
+            positions = self._positions("ASC", sys.maxsize if count is None else offset + count)
+        entries = [*positions, *self._unwritten.values()]
         return itertools.chain.from_iterable(map(self._fetch, entries[offset:][:count]))
 
-    def delete(self, job_id: str) -> None:
-        self._write("DELETE FROM jobs WHERE id = ? AND position NOT NULL", _key(job_id))
+    def delete(self, *job_ids: str) -> None:
+        for job_id in job_ids:
+            self._write("DELETE FROM jobs WHERE id = ? AND position NOT NULL", _key(job_id))
 
     def clear(self) -> None:
-        self._write("DELETE FROM jobs WHERE position NOT NULL")
+        self._forget(sys.maxsize)
 
     def settle(self, locate: Callable[[SavedFile], Path]) -> None:
         """Forget what is past the limits, and make the rest survive a power cut."""
@@ -192,8 +197,23 @@ class History:
         if size > MAX_BYTES:
             excess = max(excess, (excess + self._limit) // 100 + 1)
         if excess > 0:
-            oldest = "SELECT position FROM jobs WHERE position NOT NULL ORDER BY position LIMIT ?"
-            self._write(f"DELETE FROM jobs WHERE position IN ({oldest})", excess)
+            self._forget(excess)
+
+    def _forget(self, count: int) -> None:
+        """The oldest. Jobs come and go meanwhile."""
+        positions = self._positions("ASC", count)
+        for start in range(0, len(positions), _FORGOTTEN_AT_ONCE):
+            if start:
+                time.sleep(0.001)  # Or this thread would take the lock again ahead of any other.
+            last = positions[start : start + _FORGOTTEN_AT_ONCE][-1]
+            self._write("DELETE FROM jobs WHERE position <= ?", last)
+
+    def _positions(self, order: Literal["ASC", "DESC"], count: int) -> list[int]:
+        """Of the first or last ended jobs, sorted. One row is read far faster than many."""
+        query = f"SELECT position FROM jobs WHERE position NOT NULL ORDER BY 1 {order} LIMIT ?"
+        limit = min(count, sys.maxsize)
+        ((positions,),) = self._ask(f"SELECT json_group_array(position) FROM ({query})", limit)
+        return sorted(json.loads(positions))
 
     def _flush(self) -> None:
         """The log is synced outside the lock, and only now and then folded into the database."""
@@ -209,7 +229,7 @@ class History:
         if isinstance(entry, Record):
             return [entry]
         rows = self._ask("SELECT job, ending FROM jobs WHERE position = ?", entry)
-        return [read_record(*row) for row in rows]
+        return [read_record(*row, with_nodes=False) for row in rows]
 
     def _ask(self, query: str, *values: object) -> list[Any]:
         with self._lock:

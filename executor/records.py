@@ -23,9 +23,9 @@ def write_job(job: Job) -> str:
     return json.dumps({**vars(job), "workflow": to_document(workflow), "notes": workflow.notes})
 
 
-def read_job(text: str) -> Job:
+def read_job(text: str, *, with_nodes: bool = True) -> Job:
     fields = json.loads(text)
-    stored = from_document(fields.pop("workflow"))
+    stored = from_document(fields.pop("workflow") | ({} if with_nodes else {"nodes": {}}))
     return Job(Workflow(stored.nodes, stored.annex, fields.pop("notes")), **fields)
 
 
@@ -40,7 +40,7 @@ def write_ending(record: Record) -> str:
     return json.dumps([fields, record.started, record.finished])
 
 
-def read_record(job: str, ending: str) -> Record:
+def read_record(job: str, ending: str, *, with_nodes: bool = True) -> Record:
     fields, started, finished = json.loads(ending)
     outcome = Outcome(**fields)
     outcome.failure = fields["failure"] and Failure(**fields["failure"])
@@ -49,7 +49,7 @@ def read_record(job: str, ending: str) -> Record:
         node: {kind: list(map(_read_item, items)) for kind, items in kinds.items()}
         for node, kinds in fields["shown"].items()
     }
-    return Record(read_job(job), outcome, started, finished)
+    return Record(read_job(job, with_nodes=with_nodes), outcome, started, finished)
 
 
 def _write_item(item: object) -> dict[str, object]:

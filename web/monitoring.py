@@ -50,7 +50,8 @@ class _Metrics:
         from prometheus_client.utils import floatToGoString
 
         queue, tally = self.backend.queue, self.backend.queue.tally
-        running, waiting = map(len, queue.snapshot())
+        running = len(queue.running())
+        waiting = max(len(queue) - running, 0)
         ended = {state: tally.jobs[state] for state in ("succeeded", "failed", "cancelled")}
         nodes = {result: tally.nodes[result] for result in ("ran", "cached")}
         devices = self.backend.environment.devices()

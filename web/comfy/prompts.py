@@ -1,12 +1,12 @@
 """Submitting jobs, and the queue and history."""
 
 import asyncio
-import json
 import re
 import sys
 import uuid
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from aiohttp import web
@@ -19,6 +19,7 @@ from graph.validation import validate
 from web.backend import BACKEND, Backend
 from web.comfy.errors import node_errors, refusal
 from web.comfy.messages import history_entry, queue_item
+from web.listings import json_array, json_object, streamed
 from web.plugins import work_on_workflow
 from web.requests import field, ids, parse_object, whole_number, work_on
 
@@ -98,26 +99,26 @@ async def remaining(request: web.Request) -> web.Response:
 
 
 @routes.get("/queue")
-async def list_queue(request: web.Request) -> web.Response:
-    running, waiting = ([*map(queue_item, jobs)] for jobs in request.app[BACKEND].queue.snapshot())
-    return web.json_response({"queue_running": running, "queue_pending": waiting})
+async def list_queue(request: web.Request) -> web.StreamResponse:
+    snapshot = request.app[BACKEND].queue.snapshot()
+    running, waiting = (json_array(map(queue_item, jobs)) for jobs in snapshot)
+    pieces = chain(['{"queue_running": '], running, [', "queue_pending": '], waiting, ["}"])
+    return await streamed(request, pieces)
 
 
 @routes.post("/queue")
 async def edit_queue(request: web.Request) -> web.Response:
     body, queue = await work_on(request, parse_object), request.app[BACKEND].queue
-    _, waiting = queue.snapshot()
-    chosen = [job.id for job in waiting] if body.get("clear") else ids(body, "delete")
-    queue.cancel(chosen or (), running=False)
+    chosen = [job.id for job in queue.snapshot()[1]] if body.get("clear") else ids(body, "delete")
+    await asyncio.to_thread(queue.cancel, chosen or (), running=False)
     return web.Response()
 
 
 @routes.post("/interrupt")
 async def interrupt(request: web.Request) -> web.Response:
     body, queue = await work_on(request, parse_object), request.app[BACKEND].queue
-    running, _ = queue.snapshot()
     job_id = _identifier(body, "prompt_id")
-    queue.cancel([job_id] if job_id else [job.id for job in running], waiting=False)
+    queue.cancel([job_id] if job_id else [job.id for job in queue.running()], waiting=False)
     return web.Response()
 
 
@@ -131,19 +132,14 @@ async def free(request: web.Request) -> web.Response:
 
 
 @routes.get("/history")
-async def list_history(request: web.Request) -> web.Response:
+async def list_history(request: web.Request) -> web.StreamResponse:
     """Without an offset, `max_items` gives the latest."""
     history = request.app[BACKEND].queue.history
     count = max(whole_number(request, "max_items", sys.maxsize), 0)
     offset = whole_number(request, "offset", -1)
-
-    def listing() -> str:
-        """Entry by entry: one call for all would keep every job waiting for the interpreter."""
-        records = history.records(-count if offset < 0 else offset, count)
-        entries = (json.dumps({each.job.id: history_entry(each)})[1:-1] for each in records)
-        return "{" + ", ".join(entries) + "}"
-
-    return web.json_response(text=await asyncio.to_thread(listing))
+    records = history.records(-count if offset < 0 else offset, count)
+    entries = ((record.job.id, history_entry(record)) for record in records)
+    return await streamed(request, json_object(entries))
 
 
 @routes.get("/history/{id}")
@@ -156,7 +152,6 @@ async def one_of_history(request: web.Request) -> web.Response:
 async def edit_history(request: web.Request) -> web.Response:
     body, history = await work_on(request, parse_object), request.app[BACKEND].queue.history
     if body.get("clear"):
-        history.clear()
-    for job_id in ids(body, "delete") or ():
-        history.delete(job_id)
+        await asyncio.to_thread(history.clear)
+    await asyncio.to_thread(history.delete, *ids(body, "delete") or ())
     return web.Response()
