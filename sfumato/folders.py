@@ -65,7 +65,7 @@ class DiskFolders:
             for kind, folder, is_default in read_extra_paths(file):
                 paths = self._paths.setdefault(kind, standard_paths(self.base, kind))
                 paths.insert(0 if is_default else len(paths), folder)
-        self._listings: dict[str, list[Listing]] = {}
+        self._listings: dict[str, Listing] = {}
         self._numbering = Numbering()
         self._run = secrets.token_hex(3)
 
@@ -89,8 +89,8 @@ class DiskFolders:
         if kind not in self._listings:
             usual = PICTURE_SUFFIXES if kind in MEDIA_KINDS else MODEL_SUFFIXES
             suffixes = TEXT_SUFFIXES.get(kind, usual)
-            self._listings[kind] = [Listing(folder, suffixes) for folder in self._searched(kind)]
-        return sorted({name for listing in self._listings[kind] for name in listing.names()})
+            self._listings[kind] = Listing(self._searched(kind), suffixes)
+        return list(self._listings[kind].names())
 
     def find(self, kind: str, name: str) -> Path:
         if kind == "input":

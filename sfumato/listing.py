@@ -1,8 +1,11 @@
-"""The files under a folder, read again only after it changes."""
+"""The files under some folders, each of which is read again only after it changes."""
 
 import os
+import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from graph.files import Stamp, stamp
@@ -11,45 +14,57 @@ CLOCK_TICK_NS = 2 * 10**9
 """The coarsest file times in use (FAT). A second change within a tick can go unrecorded."""
 
 
+@dataclass(eq=False)
+class _Folder:
+    path: Path
+    prefix: str
+    """What the names of its files start with."""
+    lineage: tuple[str, ...]
+    """The real paths of the folders above it, to which a link must not lead back."""
+    seen: Stamp = None
+    is_trusted: bool = False
+    names: list[str] = field(default_factory=list)
+    subfolders: dict[str, "_Folder"] = field(default_factory=dict)
+
+
 class Listing:
-    """Follows symbolic links, and skips hidden files."""
+    """Follows symbolic links, and skips hidden files. Thread-safe."""
 
-    def __init__(self, root: Path, suffixes: Collection[str]) -> None:
-        self._root = root
+    def __init__(self, roots: Sequence[Path], suffixes: Collection[str]) -> None:
+        self._roots = [_Folder(root, "", ()) for root in roots]
         self._suffixes = tuple(suffixes)
-        self._known: tuple[dict[Path, Stamp], list[str]] | None = None
+        self._names: Sequence[str] = ()
+        self._lock = threading.Lock()
 
-    def names(self) -> list[str]:
-        """Costs one `stat` for each folder while nothing has changed."""
-        if known := self._known:
-            stamps, names = known
-            if all(stamp(folder) == seen for folder, seen in stamps.items()):
-                return names
+    def names(self) -> Sequence[str]:
+        """Sorted. Costs one `stat` for each folder while nothing has changed."""
+        with self._lock:
+            folders, has_changed = [*self._roots], False
+            for folder in folders:
+                has_changed |= self._refresh(folder)
+                folders += folder.subfolders.values()
+            if has_changed:
+                self._names = sorted({name for folder in folders for name in folder.names})
+            return self._names
+
+    def _refresh(self, folder: _Folder) -> bool:
+        """Says whether the folder may have changed."""
         settled = time.time_ns() - CLOCK_TICK_NS
-        stamps, names = self._scan()
-        trusted = all(seen is None or seen[1] < settled for seen in stamps.values())
-        self._known = (stamps, names) if trusted else None
-        return names
-
-    def _scan(self) -> tuple[dict[Path, Stamp], list[str]]:
-        stamps, names = {self._root: stamp(self._root)}, []
-        lineages = {self._root: {self._root.resolve()}}
-        for location, subfolders, files in os.walk(self._root, followlinks=True):
-            folder = Path(location)
-            lineage = lineages.pop(folder)
-            for name in list(subfolders):
-                real = (folder / name).resolve()
-                if name.startswith(".") or real in lineage:
-                    subfolders.remove(name)
-                else:
-                    stamps[folder / name] = stamp(real)
-                    lineages[folder / name] = {*lineage, real}
-            prefix = "".join(f"{part}/" for part in folder.relative_to(self._root).parts)
-            names += [
-                prefix + name
-                for name in files
-                if name.lower().endswith(self._suffixes)
-                and not name.startswith(".")
-                and (folder / name).is_file()
-            ]
-        return stamps, names
+        if (now := stamp(folder.path)) == folder.seen and folder.is_trusted:
+            return False
+        folder.seen, folder.is_trusted = now, now is None or now[1] < settled
+        known, folder.names, folder.subfolders = folder.subfolders, [], {}
+        if (real := os.path.realpath(folder.path)) in folder.lineage:
+            return True
+        with suppress(OSError), os.scandir(folder.path) as entries:
+            for entry in (each for each in entries if not each.name.startswith(".")):
+                name = folder.prefix + entry.name
+                try:
+                    if name.lower().endswith(self._suffixes) and entry.is_file():
+                        folder.names.append(name)
+                    elif entry.is_dir():
+                        new = _Folder(Path(entry), f"{name}/", (*folder.lineage, real))
+                        folder.subfolders[name] = known.get(name, new)
+                except OSError:
+                    continue  # A link that leads nowhere.
+        return True

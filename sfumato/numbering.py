@@ -1,5 +1,6 @@
 """Numbered names for saved files."""
 
+import os
 import re
 import threading
 import time
@@ -35,11 +36,11 @@ class Numbering:
         with self._lock:
             if (highest := self._highest.get(folder)) is None:
                 highest = Counter()
-                for path in folder.iterdir():
-                    if match := _NUMBERED.fullmatch(path.name):
+                for name in os.listdir(folder):  # noqa: PTH208 (a Path for each is slow)
+                    if match := _NUMBERED.fullmatch(name):
                         highest[match[1]] = max(highest[match[1]], int(match[2]))
-                    elif path.suffix == DRAFT_SUFFIX:
-                        _drop_if_abandoned(path)
+                    elif name.endswith(DRAFT_SUFFIX):
+                        _drop_if_abandoned(folder / name)
                 self._highest[folder] = highest
             highest[stem] += 1
             return highest[stem]

@@ -39,10 +39,14 @@ def test_a_folder_is_read_again_only_after_a_change(folders, tmp_path, monkeypat
         os.utime(tmp_path / folder, (0, 0))
     names = folders.names("vae")
     with monkeypatch.context() as patch:
-        patch.setattr(os, "walk", lambda *arguments, **options: ())
+        patch.setattr(os, "scandir", None)
         assert folders.names("vae") == names
     put(tmp_path, "models/vae/sub/b.pt", "")
     assert folders.names("vae") == ["sub/a.pt", "sub/b.pt"]
+    (tmp_path / "models/vae/sub").rename(tmp_path / "models/vae/moved")
+    (tmp_path / "models/vae/moved/a.pt").unlink()
+    (tmp_path / "models/vae/ring.pt").symlink_to("ring.pt")
+    assert folders.names("vae") == ["moved/b.pt"]
 
 
 def test_extra_model_paths_are_searched_in_their_order(tmp_path):
