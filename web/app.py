@@ -80,7 +80,7 @@ def create_app(
             log.info("Stopping. Jobs that do not end within %g s run at the next start.", grace)
         await asyncio.to_thread(queue.close, grace)
 
-    app.cleanup_ctx.append(run_queue)
+    app.cleanup_ctx.extend([run_queue, files.run_converter])
     app.on_startup.append(plugins.start_loading)
     app.on_shutdown.extend([stop_jobs, _close_sockets])
     app.on_response_prepare.append(add_safe_headers)

@@ -1,20 +1,21 @@
 """Uploading and viewing files."""
 
 import asyncio
-import io
 import itertools
-from collections.abc import Callable, Mapping
+import json
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from PIL import Image, ImageOps
-from PIL.PngImagePlugin import PngInfo
 
-from graph.files import write_whole
+from graph.files import stamp, write_whole
 from graph.folders import MEDIA_KINDS, FileNameError, MissingFileError, relative_name, split_tag
 from graph.problems import malformed
+from web import pictures
 from web.backend import BACKEND
 from web.requests import field, parse_object
 
@@ -29,63 +30,101 @@ PICTURE_TYPES = {
 }
 """Anything else, HTML and SVG above all, is served as a download and never as a page."""
 
+Form = Mapping[str, Any]
+Result = TypeVar("Result")
+
+_CONVERTER = web.AppKey("converter", ThreadPoolExecutor)
 routes = web.RouteTableDef()
+
+
+async def run_converter(app: web.Application) -> AsyncIterator[None]:
+    """Few threads, so that a page of large pictures fills neither the memory nor asyncio's own."""
+    pool = app[_CONVERTER] = ThreadPoolExecutor(2, "converter")
+    yield
+    pool.shutdown(wait=False, cancel_futures=True)
 
 
 @routes.get("/view")
 async def view(request: web.Request) -> web.StreamResponse:
     query = request.query
-    path = _find(request, query)
+    path, max_side = _find(request, query), _max_side(query)
+    media_type = PICTURE_TYPES.get(path.suffix.lower())
     headers = {"Content-Security-Policy": "sandbox", "Cache-Control": "no-cache"}
-    if "preview" in query or query.get("channel") in ("rgb", "a"):
-        arguments = path, query.get("preview"), query.get("channel")
-        body, content_type = await asyncio.to_thread(_converted, *arguments)
-        return web.Response(body=body, content_type=content_type, headers=headers)
-    headers["Content-Type"] = PICTURE_TYPES.get(path.suffix.lower(), "application/octet-stream")
-    if path.suffix.lower() not in PICTURE_TYPES:
+    is_converted = "preview" in query or query.get("channel") in ("rgb", "a")
+    if max_side:
+        width, height, has_alpha = await asyncio.to_thread(pictures.outline, path)
+        headers["X-Picture"] = json.dumps({"width": width, "height": height, "alpha": has_alpha})
+        is_converted |= max(width, height) > max_side or not media_type
+    if is_converted:
+        version = headers["ETag"] = f'"{hash(stamp(path)):x}"'
+        if request.headers.get("If-None-Match") == version:
+            return web.Response(status=304, headers=headers)
+        how = query.get("preview"), query.get("channel"), max_side
+        body, media_type = await _convert(request, lambda: pictures.converted(path, *how))
+        return web.Response(body=body, content_type=media_type, headers=headers)
+    headers["Content-Type"] = media_type or "application/octet-stream"
+    if not media_type:
         headers["Content-Disposition"] = "attachment"
     return web.FileResponse(path, headers=headers)
 
 
 @routes.post("/upload/image")
 async def upload_image(request: web.Request) -> web.Response:
-    return await _upload(request, lambda form, data: data)
+    async def unchanged(form: Form, data: bytes) -> bytes:
+        return data
+
+    return await _upload(request, unchanged)
 
 
 @routes.post("/upload/mask")
 async def upload_mask(request: web.Request) -> web.Response:
-    """Stores a copy of the picture at `original_ref`, with the upload's alpha."""
+    """Stores a copy of the picture at `original_ref`, under any `ink`, with the upload's alpha."""
 
-    def masked(form: Mapping[str, Any], data: bytes) -> bytes:
-        original = parse_object((field(form, "original_ref", str) or "").encode())
-        return _with_alpha(_find(request, original), data)
+    async def painted(form: Form, mask: bytes) -> bytes:
+        original = _find(request, parse_object((field(form, "original_ref", str) or "").encode()))
+        ink = (await _read(form, "ink"))[1] if "ink" in form else None
+        return await _convert(request, lambda: pictures.painted(original, mask, ink))
 
-    return await _upload(request, masked)
+    return await _upload(request, painted)
+
+
+def _convert(request: web.Request, work: Callable[[], Result]) -> Awaitable[Result]:
+    return asyncio.get_running_loop().run_in_executor(request.app[_CONVERTER], work)
+
+
+def _max_side(query: Mapping[str, str]) -> int | None:
+    if (text := query.get("max_side")) is None:
+        return None
+    if not (re.fullmatch(r"[1-9][0-9]{0,4}", text) and int(text) <= pictures.MAX_SIDE):
+        raise malformed(f'"max_side" must be a whole number from 1 to {pictures.MAX_SIDE}.')
+    return int(text)
+
+
+async def _read(form: Form, name: str) -> tuple[str, bytes]:
+    if not isinstance(file := form.get(name), web.FileField):
+        raise malformed(f'Send the file in a form field called "{name}".')
+    with file.file:
+        return file.filename, await asyncio.to_thread(file.file.read)
 
 
 async def _upload(
-    request: web.Request, content: Callable[[Mapping[str, Any], bytes], bytes]
+    request: web.Request, content: Callable[[Form, bytes], Awaitable[bytes]]
 ) -> web.Response:
     try:
         form = await request.post()
     except (ValueError, LookupError, AssertionError, RuntimeError, HttpProcessingError):
         raise malformed("The form cannot be read. Send multipart/form-data.") from None
-    if not isinstance(file := form.get("image"), web.FileField):
-        raise malformed('Send the file in a form field called "image".')
+    filename, data = await _read(form, "image")
     kind = _kind(field(form, "type", str) or "input")
-    name = _joined(field(form, "subfolder", str) or "", file.filename)
+    name = _joined(field(form, "subfolder", str) or "", filename)
     path = request.app[BACKEND].environment.folders.directory(kind) / name
     overwrite = form.get("overwrite") in ("true", "1")
     try:
-        path = await asyncio.to_thread(
-            lambda: _store(path, content(form, file.file.read()), overwrite)
-        )
+        path = await asyncio.to_thread(_store, path, await content(form, data), overwrite)
     except (IsADirectoryError, NotADirectoryError, FileExistsError):
         raise FileNameError(f"{name!r} clashes with a file or folder. Use another name.") from None
     except OSError as error:
         raise web.HTTPInsufficientStorage(text=f"Cannot store it: {error.strerror}.") from None
-    finally:
-        file.file.close()
     subfolder = name.rpartition("/")[0]
     return web.json_response({"name": path.name, "subfolder": subfolder, "type": kind})
 
@@ -130,45 +169,3 @@ def _store(path: Path, data: bytes, overwrite: bool) -> Path:
             pass  # Another upload took the name first.
         name = path.with_name(relative_name(f"{path.stem} ({next(copies)}){path.suffix}"))
     return name
-
-
-def _upright(source: Path | io.BytesIO) -> Image.Image:
-    with Image.open(source, formats=["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]) as file:
-        picture = ImageOps.exif_transpose(file)
-    if picture.mode.startswith(("I", "F")):
-        # Pillow would clip a 16-bit depth map to white, and a floating-point one to black.
-        scale = 255 if picture.mode == "F" else 255 / 65535
-        picture = picture.convert("F").point(lambda level: level * scale + 0.5).convert("L")
-    return picture.convert("RGBA")
-
-
-def _with_alpha(original: Path, mask: bytes) -> bytes:
-    buffer, text = io.BytesIO(), PngInfo()
-    try:
-        picture, alpha = _upright(original), _upright(io.BytesIO(mask)).getchannel("A")
-        picture.putalpha(alpha.resize(picture.size))
-        for key, value in picture.info.items():
-            if isinstance(value, str):
-                text.add_text(str(key), value)
-        picture.save(buffer, "PNG", pnginfo=text, compress_level=1)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        raise malformed("The mask or its original is not a picture that can be read.") from None
-    return buffer.getvalue()
-
-
-def _converted(path: Path, preview: str | None, channel: str | None) -> tuple[bytes, str]:
-    """`preview` is a format and a quality, as in "webp;90"."""
-    wanted, _, quality = (preview or "").partition(";")
-    file_format = "png" if preview is None else "jpeg" if wanted == "jpeg" else "webp"
-    buffer = io.BytesIO()
-    try:
-        picture = _upright(path)
-        if channel == "a":
-            alpha, picture = picture.getchannel("A"), Image.new("RGBA", picture.size)
-            picture.putalpha(alpha)
-        if channel == "rgb" or file_format == "jpeg":
-            picture = picture.convert("RGB")
-        picture.save(buffer, file_format, quality=min(int(quality or 90), 100))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        raise malformed("The file cannot be converted in that way.") from None
-    return buffer.getvalue(), f"image/{file_format}"

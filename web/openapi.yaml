@@ -181,8 +181,13 @@ paths:
         - {name: type, in: query, schema: {enum: [output, input, temp], default: output}}
         - {name: preview, in: query, schema: {type: string}, description: "A format and a quality: webp;90 or jpeg;90."}
         - {name: channel, in: query, schema: {enum: [rgba, rgb, a]}}
+        - name: max_side
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 16383}
+          description: A larger picture is reduced to fit. The header X-Picture gives the original's width, height and alpha, as JSON.
       responses:
         "200": {description: The file., content: {image/*: {}, application/octet-stream: {}}}
+        "304": {description: The client's copy is current.}
         "400": *refused
         "404": *absent
   /upload/image:
@@ -218,6 +223,7 @@ paths:
               required: [original_ref]
               properties:
                 original_ref: {type: string, description: "JSON with the picture's filename, subfolder and type."}
+                ink: {type: string, format: binary, description: A picture with alpha to lay over the colours.}
       responses: *stored
 
   /sfumato/check:

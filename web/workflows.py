@@ -8,6 +8,7 @@ from aiohttp import web
 
 from executor.jobs import Job
 from graph.catalogue import prepared
+from graph.comfy.aliases import ALIASES
 from graph.problems import WorkflowError
 from graph.reading import read_bytes
 from graph.schema import describe, workflow_schema
@@ -25,7 +26,11 @@ async def nodes(request: web.Request) -> web.Response:
 
     def catalogue() -> dict[str, Any]:
         registry, folders = prepared(environment.registry), environment.folders
-        return {name: describe(definition, folders) for name, definition in registry.items()}
+        types = {name: describe(each, folders) | {"aliases": {}} for name, each in registry.items()}
+        for name, alias in ALIASES.items():
+            if alias.type in types and name not in types and not alias.note:
+                types[alias.type]["aliases"][name] = {**alias.defaults, **alias.fixed}
+        return types
 
     return web.json_response(await asyncio.to_thread(catalogue))
 
