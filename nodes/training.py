@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from diffusion.annotators.kinds import KINDS
-from diffusion.annotators.pictures import Picture, to_image, to_picture
+from diffusion.annotators.pictures import Picture, on_white, to_image, to_picture
 from diffusion.errors import DiffusionError
 from diffusion.models import ControlNet, Model, Vae
 from diffusion.networks.vae import VaeConfig
+from diffusion.pixels import from_levels
 from diffusion.text.encoder import Clip
 from diffusion.training import tasks
-from diffusion.training.datasets import Dataset, files_under, read_dataset
+from diffusion.training.datasets import Dataset, read_dataset
 from diffusion.training.job import Job
+from diffusion.training.listings import files_under
 from diffusion.training.loop import Report
 from diffusion.training.pictures import grid
 from diffusion.training.plan import Decay, OptimizerName, Plan
@@ -26,7 +28,7 @@ from graph.folders import Folders, relative_name
 
 from .annotators import annotator as run_annotator
 from .context import Context
-from .picture_files import read_picture
+from .picture_files import read_frames
 from .ports import MAX_SIDE, Fraction, Seed
 
 Result = TypeVar("Result")
@@ -59,9 +61,11 @@ def _data_stamps(folders: Folders, path: str | None) -> object:
 
 
 def _read(path: Path) -> Picture:
-    colours, alpha = read_picture(path, lambda message: None)
-    picture = colours[0] if alpha is None else 1 + (colours[0] - 1) * alpha[0, ..., None]
-    return (picture * 255).round().byte().numpy()
+    frame = read_frames(path, lambda message: None)[0]
+    if frame.shape[2] == 3 and frame.dtype == "uint8":
+        return frame
+    colours = on_white(from_levels(frame))
+    return (colours * 255).round().byte().numpy()
 
 
 @node("TrainingData", fingerprint=_data_stamps)

@@ -1,13 +1,11 @@
 """Training data: a folder of pictures, the fill50k layout, CIFAR-10, or IDX files."""
 
-import glob
 import hashlib
-import json
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import cv2
 import torch
@@ -16,15 +14,13 @@ from torch import Tensor
 from diffusion.annotators.pictures import Picture, with_three_channels
 from diffusion.errors import DiffusionError
 from diffusion.training.archives import Archive, find_archive
+from diffusion.training.listings import FILL_INDEX, Row, fill_rows, folder_rows
 
 Reader = Callable[[Path], Picture]
 """Decodes a picture file, or raises a `ValueError` that names it."""
 
 Progress = Callable[[int, int], None]
 
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".avif"}
-_SUFFIXES |= {".jfif", ".heic", ".jxl"}  # The last two are reported, not passed over in silence.
-_FILL_INDEX = "prompt.json"
 _MOST_NAMED = 10
 
 
@@ -68,12 +64,12 @@ def read_dataset(
         )
     if archive := find_archive(path):
         return _from_archive(path.name, archive, only_class)
-    if path.is_file() and path.name != _FILL_INDEX:
+    if path.is_file() and path.name != FILL_INDEX:
         raise DiffusionError(
             f"{path.name} is no data set. Name the folder that holds the pictures."
         )
-    index = path if path.is_file() else path / _FILL_INDEX
-    rows = _fill_rows(index) if index.is_file() else _folder_rows(path)
+    index = path if path.is_file() else path / FILL_INDEX
+    rows = fill_rows(index) if index.is_file() else folder_rows(path)
     if not rows:
         raise DiffusionError(f"{path} holds no pictures. Name the folder that does.")
     kinds = {row.kind for row in rows}
@@ -94,69 +90,8 @@ def read_dataset(
     return Dataset(path.name, examples, classes, _digest(repr(fact).encode() for fact in facts))
 
 
-def files_under(path: Path) -> list[Path]:
-    """Hidden files are left out: macOS keeps a `._` file beside each picture that it copies."""
-    names = glob.iglob("**", root_dir=path, recursive=True)  # noqa: PTH207 (it follows links)
-    return sorted(filter(Path.is_file, map(path.joinpath, names)))
-
-
-@dataclass(frozen=True)
-class _Row:
-    picture: Path
-    caption: str
-    kind: str | None = None
-    hint: Path | None = None
-
-    @property
-    def files(self) -> list[Path]:
-        return [self.picture, self.hint] if self.hint else [self.picture]
-
-
-def _text(path: Path) -> str:
-    data = path.read_bytes()
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise DiffusionError(f"{path} is not Unicode text. Save it as UTF-8.") from None
-
-
-def _folder_rows(folder: Path) -> list[_Row]:
-    """A picture's caption is the text file of its name, or else the name of its class."""
-    files = files_under(folder)
-    texts = {file.with_suffix(""): file for file in files if file.suffix.lower() == ".txt"}
-    rows = []
-    for file in (file for file in files if file.suffix.lower() in _SUFFIXES):
-        first, *rest = file.relative_to(folder).parts
-        kind = first if rest else None
-        text = texts.get(file.with_suffix("")) or texts.get(file)
-        caption = " ".join(_text(text).split()) if text else (kind or "").replace("_", " ")
-        rows.append(_Row(file, caption, kind))
-    return rows
-
-
-def _fill_rows(index: Path) -> list[_Row]:
-    rows = []
-    for number, line in enumerate(_text(index).split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            fields = json.loads(line)
-            names = [PureWindowsPath(fields[key]) for key in ("source", "target")]
-            caption = fields["prompt"].strip()
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise DiffusionError(
-                f"Line {number} of {index} must be one JSON object with the texts "
-                '"source", "target" and "prompt".'
-            ) from None
-        if any(name.anchor or ".." in name.parts for name in names):
-            raise DiffusionError(f"Line {number} of {index} must name pictures inside its folder.")
-        hint, picture = (index.parent.joinpath(*name.parts) for name in names)
-        rows.append(_Row(picture, caption, hint=hint))
-    return rows
-
-
-def _check(rows: Sequence[_Row], read: Reader, progress: Progress) -> None:
-    def problem_of(row: _Row) -> str | None:
+def _check(rows: Sequence[Row], read: Reader, progress: Progress) -> None:
+    def problem_of(row: Row) -> str | None:
         shapes = []
         for file in row.files:
             try:

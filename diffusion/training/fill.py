@@ -23,7 +23,7 @@ def draw_circles(folder: Path, count: int, size: int = 512, seed: int = 0) -> It
     for side in ("source", "target"):
         (folder / side).mkdir(parents=True)
     rng = np.random.default_rng(seed)
-    with (folder / "prompt.json").open("w") as index:
+    with (folder / "prompt.json").open("w", encoding="utf-8") as index:
         for number in range(count):
             inside, outside = map(str, rng.choice(_COLOURS, 2, replace=False))
             radius = rng.uniform(0.1, 0.4) * size

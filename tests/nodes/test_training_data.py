@@ -48,6 +48,37 @@ def test_captions_come_from_text_files_or_class_folders(folder, read, encoding):
         read(only_class="dogs")
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.caption", "red, round"),
+        ("metadata.jsonl", '{"file_name": "a.png", "text": "red, round"}\r'),
+        ("metadata.csv", '\ufeffFile_name, caption\r\n\r\na.png, "red,\nround",\r\n'),
+    ],
+)
+def test_captions_as_other_trainers_keep_them(folder, read, name, text):
+    picture(folder / "train/a.png")
+    (folder / "train" / name).write_bytes(text.encode())
+    (folder / "metadata.csv").write_text("camera,lens")
+    assert [example.caption for example in read().examples] == ["red, round"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file_name;text\na.png;red", "Line 1 .* commas between"),
+        ("file_name,text\na.png,red, round", "Line 2 .* more cells"),
+        ("file_name,words\na.png,red", 'Line 2 .* lacks the text "text"'),
+        ("file_name,text\nb.png,red", "Line 2 .* 'b.png', which is not there"),
+    ],
+)
+def test_a_table_of_captions_is_never_misread(folder, read, text, message):
+    picture(folder / "a.png")
+    (folder / "metadata.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read()
+
+
 def test_a_linked_class_folder_counts(folder, read):
     picture(folder.parent / "elsewhere/a.png")
     (folder / "cats").symlink_to(folder.parent / "elsewhere")
@@ -95,7 +126,8 @@ def test_drawn_circles_are_in_the_fill50k_layout(folder, read, encoding):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"source": "a.png", "target": "a.png"}, "Line 1 of .* must be one JSON object"),
+        ({"source": "a.png", "target": "a.png"}, 'Line 1 of .* lacks the text "prompt"'),
+        ([1], "Line 1 of .* must be one JSON object"),
         ({"source": "a.png", "target": "gone.png", "prompt": ""}, r"gone\.png cannot be read"),
         ({"source": "../a.png", "target": "a.png", "prompt": ""}, "inside its folder"),
         ({"source": "tall.png", "target": "a.png", "prompt": ""}, "differ in shape"),
