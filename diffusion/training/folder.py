@@ -45,7 +45,7 @@ class RunFolder:
         if (state := found[0]) is None:
             return [], 0.0
         for name, value in self.identity.items():
-            if (before := state["identity"].get(name)) != value:
+            if (before := state["identity"].get(name, value)) != value:
                 raise DiffusionError(
                     f"{self.path} holds a run with another {name}: {before}, not {value}. "
                     "Go back to that to resume it, or choose another name."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, distributed
@@ -13,7 +13,6 @@ from diffusion.conditioning import Condition
 from diffusion.errors import DiffusionError
 from diffusion.models import Vae
 from diffusion.networks.vae import Autoencoder, VaeConfig
-from diffusion.recipe import Recipe
 from diffusion.runtime.engine import Engine
 from diffusion.text.chunks import CHUNK_LENGTH
 from diffusion.text.encoder import Clip, encode
@@ -21,6 +20,7 @@ from diffusion.training import previews
 from diffusion.training.columns import Computed
 from diffusion.training.datasets import Dataset, Example, square
 from diffusion.training.folder import RunFolder, settings_of
+from diffusion.training.identity import described
 from diffusion.training.loop import Column, Grids, Report, Run, train
 from diffusion.training.objectives import Denoising, signed
 from diffusion.training.pictures import lettered
@@ -117,17 +117,9 @@ class Job:
         **identity: object,
     ) -> None:
         """Resumes the run in the folder, which must agree in the plan, the data and `identity`."""
-        described = {name: _described(value) for name, value in identity.items()}
         settings = {"kind of model": type(objective).__name__, "data set": self.data.digest}
-        folder = RunFolder(self.folder, settings | described | settings_of(self.plan))
+        folder = RunFolder(self.folder, settings | described(identity) | settings_of(self.plan))
         # float16 would need its loss scaled, and every GPU that is fast at training has bfloat16.
         dtype = self.engine.hardware.dtype((torch.bfloat16,))
         run = Run(self.plan, self.engine.device, dtype, folder, self.report)
         train(objective, examples, run, preview)
-
-
-def _described(value: Any) -> str:
-    recipe = getattr(value, "recipe", value)
-    if not isinstance(recipe, Recipe):
-        return str(value)
-    return f"{recipe.source.name} with {len(recipe.patches)} patches, {recipe.config}"

@@ -74,8 +74,7 @@ def train_controlnet(
         objective,
         examples,
         partial(job.sample_grids, objective, examples, codec, _usual_cfg(model.family)),
-        model=model,
-        vae=base.vae,
+        **_given(base),
         size=size,
         annotator=annotator,
         sd_locked=sd_locked,
@@ -106,7 +105,7 @@ def train_unet(
     objective = Denoising(unet, model.levels, blank=blank, dropped=dropped)
     preview = partial(job.sample_grids, objective, examples, codec, _usual_cfg(model.family))
     settings = {"size": size, "scratch": scratch, "dropped": dropped}
-    job.train(objective, examples, preview, model=model, vae=base.vae, **settings)
+    job.train(objective, examples, preview, **_given(base), **settings)
     return replace(model, recipe=as_recipe(config, unet))
 
 
@@ -163,7 +162,8 @@ def train_uvit(
     objective = Denoising(network, levels, embed=embed, blank=blank, dropped=dropped)
     examples = job.pictures(size, codec) | {"context": context}
     preview = partial(job.sample_grids, objective, examples, codec, 2 if blank and dropped else 1)
-    job.train(objective, examples, preview, model=config, time=levels, vae=vae, dropped=dropped)
+    given = {"model": config, "time": levels, "vae": vae, "clip": clip, "dropped": dropped}
+    job.train(objective, examples, preview, **given)
     family = Family(clip.family.name if clip else FAMILY, codec.scale if codec else 1)
     return Model(as_recipe(config, network), family, levels)
 
@@ -189,6 +189,10 @@ def _unet_config(model: Model) -> UNetConfig:
             f"{model.recipe.source.name} cannot be trained this way. Choose a text-to-image UNet."
         )
     return config
+
+
+def _given(base: Checkpoint) -> dict[str, object]:
+    return base._asdict() | {"kind of prediction": base.model.levels}
 
 
 def _usual_cfg(family: Family) -> float:

@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from diffusion.models import SDXL
 from diffusion.runtime.loading import export
+from diffusion.sampling.levels import NoiseLevels
 from diffusion.training.fill import draw_circles
 from diffusion.training.networks import loaded
+from diffusion.weights.lora.layers import LoraFile
+from diffusion.weights.lora.patch import apply_lora
 from nodes import evaluation, loaders, training, tutorial, uvit
 from nodes.control import apply_control_net
 from nodes.latents import vae_decode, vae_encode
@@ -88,6 +93,27 @@ def test_hints_come_from_an_annotator_and_sdxl_gets_its_label(studio, classes):
     assert net.recipe.source.open()["input_hint_block.14.weight"].any()
     with pytest.raises(ValueError, match="another annotator: canny, not scribble"):
         train_control(studio, classes, annotator="scribble")
+
+
+def test_a_run_resumes_only_with_the_same_loras_layer_and_prediction(studio, circles, tmp_path):
+    lora = LoraFile.at(tiny.lora(tmp_path / "ink.safetensors"))
+
+    def train(strengths=(1, 1), last_layer=None, prediction="eps", steps=2):
+        model = replace(studio.model, levels=NoiseLevels(prediction))
+        clip = replace(studio.clip, last_layer=last_layer)
+        base = apply_lora(lora, model, clip, *strengths, warn=pytest.fail)
+        training.train_unet(studio.context, *base, studio.vae, circles, **QUICK | {"steps": steps})
+
+    train(steps=1)
+    for words, change in {
+        "LoRAs or merges in its model": {"strengths": (0.5, 1)},
+        "LoRAs or merges in its clip": {"strengths": (1, 0.5)},
+        "last layer -2": {"last_layer": -2},
+        "kind of prediction": {"prediction": "v"},
+    }.items():
+        with pytest.raises(ValueError, match=words):
+            train(**change)
+    train()
 
 
 @pytest.mark.parametrize("scratch", [False, True])

@@ -174,6 +174,7 @@ def test_a_checkpoint_survives_a_failed_save_and_other_runs(tmp_path, monkeypatc
     saved = run.folder.checkpoint.read_bytes()
     with pytest.raises(DiffusionError, match="another size: 8, not 16"):
         train(*diffusion(), replace(run, folder=RunFolder(tmp_path, {"size": "16"})))
+    train(*diffusion(), replace(run, folder=RunFolder(tmp_path, {"size": "8", "unrecorded": "1"})))
     with pytest.raises(DiffusionError, match="a run of 2 steps"):
         train(*diffusion(), replace(run, plan=Plan(1)))
     monkeypatch.setattr(torch, "save", lambda state, stream: stream.write(b"PK") / 0)
