@@ -7,3 +7,10 @@ class DiffusionError(ValueError):
 
 class ModelFileError(DiffusionError):
     """A model file is damaged, unsupported or of the wrong kind."""
+
+
+def nan_error(work: str, suspects: str) -> DiffusionError:
+    return DiffusionError(
+        f"{work} gave NaN. {suspects} may be damaged; if they work elsewhere, run with "
+        "--precision fp32."
+    )

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from diffusion.control.picture_weights import BlockWeight, Stage, WeightType, block_weight
-from diffusion.errors import DiffusionError
+from diffusion.errors import DiffusionError, nan_error
 from diffusion.models import ALWAYS, Model, Window
 from diffusion.networks.clip_vision import VisionConfig, VisionEncoder
 from diffusion.networks.ip_adapter import IpAdapterConfig, PictureProjector
@@ -102,10 +102,7 @@ def picture_prompt(
     seen = torch.cat(_seen(engine, adapter, vision, pictures, reading))
     projected = engine.run(adapter.recipe, PictureProjector.forward, seen)
     if not projected.sum().isfinite():
-        raise DiffusionError(
-            f"{adapter.recipe.source.name} with {vision.recipe.source.name} gave NaN. One may be "
-            "damaged; if they work elsewhere, run with --precision fp32."
-        )
+        raise nan_error(f"{adapter.recipe.source.name} with {vision.recipe.source.name}", "One")
     parts = projected.unflatten(0, (2, -1)).split([2 * layer.width for layer in layers], dim=-1)
     blocks = len({layer.block for layer in layers})
     encoder: list[Tensor] = []

@@ -8,7 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from diffusion.errors import DiffusionError
+from diffusion.errors import DiffusionError, nan_error
 from diffusion.latent import Latent
 from diffusion.models import Model
 from diffusion.resize import fit_batch, resize_mask
@@ -67,10 +67,7 @@ def sample(
             watcher.progress(done, len(sigmas) - 1)
         x, denoised = engine.download(torch.stack(last)) / model.family.latent_scale
     if not x.isfinite().all():
-        raise DiffusionError(
-            f"Sampling with {model.recipe.source.name} gave NaN. The checkpoint, a LoRA or a "
-            "ControlNet may be damaged; if they work elsewhere, run with --precision fp32."
-        )
+        raise nan_error(f"Sampling with {model.recipe.source.name}", "It, a LoRA or a ControlNet")
     result = replace(latent, samples=x, hole_is_blank=False)
     return result, replace(result, samples=denoised)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from diffusion.control.freecontrol.basis import Components, FreeControlBasis, Scatter
 from diffusion.control.freecontrol.probe import Reader, main_condition, probing
-from diffusion.errors import DiffusionError
+from diffusion.errors import nan_error
 from diffusion.latent import Latent
 from diffusion.runtime.batcher import BATCH_VALUES
 from diffusion.runtime.engine import Engine
@@ -56,10 +56,7 @@ def analyse(
             for number, x in enumerate(groups, 1):
                 keys = engine.call(_keys, read, *probe.network_input(x, sigma))
                 if not keys.isfinite().all():
-                    raise DiffusionError(
-                        f"{model.recipe.source.name} gave NaN. It or a LoRA may be damaged; if "
-                        "they work elsewhere, run with --precision fp32."
-                    )
+                    raise nan_error(model.recipe.source.name, "It or a LoRA")
                 engine.call(scatter.add, keys)
                 if step + 1 < count:
                     x.lerp_(denoise(x, sigma), 1 - target / sigma)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from diffusion.conditioning import Condition, Conditioning
-from diffusion.errors import DiffusionError
+from diffusion.errors import DiffusionError, nan_error
 from diffusion.latent import Latent
 from diffusion.models import Model
 from diffusion.runtime.engine import Engine
@@ -73,10 +73,7 @@ def invert(
             latents[done] = engine.download(x)
             progress(done, len(sigmas) - 1)
     if not latents[-1].isfinite().all():
-        raise DiffusionError(
-            f"Inverting with {model.recipe.source.name} gave NaN. It or a LoRA may be damaged; if "
-            "they work elsewhere, run with --precision fp32."
-        )
+        raise nan_error(f"Inverting with {model.recipe.source.name}", "It or a LoRA")
     return Trajectory(sigmas, latents)
 
 
