@@ -28,7 +28,7 @@ _UNSUPPORTED = {
     "lllite": "a ControlNet-LLLite",
     "style_embedding$": "a style adapter",
 }
-_SHUFFLE = re.compile(r"_shuffle(_fp16)?$")
+_SHUFFLE = re.compile(r"_shuffle(_fp16)?$|v11e_sd15_shuffle")
 
 
 def find_controlnet(file: WeightsFile) -> ControlNet | None:
@@ -50,7 +50,10 @@ def find_controlnet(file: WeightsFile) -> ControlNet | None:
         hint_channels=part.size(_HINT, 1),
         hint_widths=tuple(part.size(f"input_hint_block.{n}.weight", 0) for n in hint_layers),
     )
-    pools = traits.pools_residuals or bool(_SHUFFLE.search(file.path.stem))
+    # diffusers gives every model's file one name, and says what it is with the folder's.
+    is_nameless = file.name.startswith("diffusion_pytorch_model")
+    name = file.path.parent.name if is_nameless else file.path.stem
+    pools = traits.pools_residuals or bool(_SHUFFLE.search(name))
     return ControlNet(Recipe(config, source), family, pools)
 
 

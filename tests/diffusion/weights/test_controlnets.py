@@ -49,7 +49,14 @@ def test_with_or_without_a_prefix_in_either_container(tmp_path, save, prefix):
 
 @pytest.mark.parametrize(
     ("name", "pools"),
-    [("v11e_shuffle.pth", True), ("v11e_shuffle_fp16.safetensors", True), ("shuffled.pth", False)],
+    [
+        ("v11e_shuffle.pth", True),
+        ("v11e_shuffle_fp16.safetensors", True),
+        ("shuffled.pth", False),
+        ("control_v11e_sd15_shuffle (1).pth", True),
+        ("control_v11e_sd15_shuffle/diffusion_pytorch_model.fp16.safetensors", True),
+        ("control_v11e_sd15_shuffle/canny.pth", False),
+    ],
 )
 def test_only_its_name_tells_the_shuffle_model(tmp_path, name, pools):
     assert load(tiny.controlnet(tmp_path / name)).pools_residuals == pools
