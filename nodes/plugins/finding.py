@@ -1,12 +1,14 @@
 """Finding plugins and their files, without running any of their code."""
 
+import json
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 ENTRY_POINT_GROUP = "sfumato.plugins"
 
@@ -62,10 +64,16 @@ def lacking_libraries(path: Path) -> Iterator[str]:
     """What a plugin's `requirements.txt` lists and is not installed."""
     if not (file := path / "requirements.txt").is_file():
         return
-    lines = file.read_text(encoding="utf-8-sig", errors="replace")
-    # A line with a marker may not apply here. Any of OpenCV's builds stands in for the others.
-    for name in re.findall(r"^(?!opencv)(\w[\w.-]*) *(?:[\[<>=!~#][^;\n]*)?$", lines, re.MULTILINE):
+    data = file.read_bytes()
+    for line in data.decode(json.detect_encoding(data), "replace").splitlines():
         try:
-            metadata.distribution(name)
+            wanted = Requirement(line.partition("#")[0].strip())
+            # Any of OpenCV's builds stands in for the others.
+            if not wanted.name.startswith("opencv") and (
+                not wanted.marker or wanted.marker.evaluate()
+            ):
+                metadata.distribution(wanted.name)
         except metadata.PackageNotFoundError:
-            yield name
+            yield wanted.name
+        except ValueError:
+            continue  # A blank line, a bare address or one of pip's options.

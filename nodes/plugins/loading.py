@@ -20,6 +20,7 @@ from .finding import Plugin, lacking_libraries, source_files
 from .importing import import_afresh
 
 _SKIPPED = {"comfyui-manager": "It installs and updates ComfyUI's own packs, and has no nodes."}
+_IMPORTS_US = re.compile(rb"(?:from|import|,)[ \t]+sfumato\b")
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Loading:
         revision = hashlib.blake2b(source, digest_size=8).hexdigest()
         if lacking := ", ".join(lacking_libraries(path)):
             self.warnings.append(f"It lists libraries that are not installed: {lacking}.")
-        if re.search(rb"(from|import) sfumato", source) and b"NODE_CLASS_MAPPINGS" not in source:
+        if _IMPORTS_US.search(source) and b"NODE_CLASS_MAPPINGS" not in source:
             self._load_native(path, revision)
         else:
             with guarded(keep=[path, host.folders.base]):
@@ -86,6 +87,8 @@ class Loading:
         module = import_afresh(self.plugin.module, path, host.import_module)
         if not hasattr(module, "NODE_CLASS_MAPPINGS") and hasattr(module, "comfy_entrypoint"):
             raise ImportError("It uses comfy_entrypoint. Only NODE_CLASS_MAPPINGS is supported.")
+        if not hasattr(module, "NODE_CLASS_MAPPINGS"):
+            self.warnings.append("It neither imports sfumato nor has NODE_CLASS_MAPPINGS.")
         if hasattr(module, "WEB_DIRECTORY"):
             self.warnings.append("Its scripts for ComfyUI's editor are not run.")
         for name, node_class in getattr(module, "NODE_CLASS_MAPPINGS", {}).items():

@@ -46,6 +46,22 @@ def test_a_mask_may_be_none_if_its_type_says_so(bench):
     assert bench.values(a=("Mine", {})) == [None]
 
 
+def test_any_import_of_sfumato_makes_a_plugin_ours(bench):
+    bench.write("joint.py", "import math, sfumato\n@sfumato.node\ndef one() -> int: return 1")
+    bench.write("plain.py", "def two() -> int: return 2")
+    reports = bench.reports()
+    assert reports["joint"].nodes == ["One"]
+    assert "neither imports sfumato" in reports["plain"].warnings[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_lacking_libraries_are_named(bench, encoding):
+    lines = "-e .\n\n gone; python_version > '3'\nold; python_version < '3'\nnumpy\nlost==1 # x"
+    bench.write("mine/__init__.py", number("one"))
+    (bench.base / "custom_nodes/mine/requirements.txt").write_text(lines, encoding, newline="\r\n")
+    assert bench.reports()["mine"].warnings[0].endswith("not installed: gone, lost.")
+
+
 def test_a_beginners_slips_are_named(bench):
     bench.write("sound.py", number("one"))
     bench.write("bare.py", number("two").replace("@node", ""))
