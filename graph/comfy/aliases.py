@@ -27,8 +27,6 @@ class Alias:
     """By our input's name: this class's value when it is left out, if that is not ours."""
     widgets: tuple[str, ...] | None = None
     """This class's widgets, in its names and in the order that it saves them, if not ours."""
-    note: str = ""
-    """A warning for each job, where our node only comes close to this class."""
 
 
 SWITCH = {"enable": True, "disable": False}

@@ -70,9 +70,7 @@ def from_prompt(prompt: Mapping[str, Any], registry: Registry) -> Workflow:
             raise malformed('"inputs" must be an object.', node_id)
     by_name = comfy_classes({entry["class_type"] for entry in prompt.values()}, registry)
     classes = {node_id: by_name[entry["class_type"]] for node_id, entry in prompt.items()}
-    nodes = {key: _read_node(key, entry, classes) for key, entry in prompt.items()}
-    notes = {key: known.alias.note for key, known in classes.items() if known and known.alias.note}
-    return Workflow(nodes, notes=notes)
+    return Workflow({key: _read_node(key, entry, classes) for key, entry in prompt.items()})
 
 
 def _read_node(

@@ -51,7 +51,7 @@ class EditorFile:
             ) from None
         read = from_prompt(self._entries, registry)
         nodes = {key: replace(node, mode=boxes[key].mode) for key, node in read.nodes.items()}
-        self.workflow = Workflow(nodes, annex, {**read.notes, **self._notes})
+        self.workflow = Workflow(nodes, annex, self._notes)
 
     def prompt(self) -> dict[str, Any]:
         """The API format, which has no muted or bypassed nodes."""

@@ -37,18 +37,21 @@ def _row(
     lacking: str = "",
     **defaults: Any,
 ) -> dict[str, Any]:
-    """`kinds` is for a class whose widget picks the kind. `lacking` names the pack's network."""
+    """`kinds` is for a class whose widget picks the kind.
+
+    `lacking` names a network of the pack's that we do not have. Its class keeps its links and
+    settings, but gets a kind that validation refuses: another network is for the user to choose.
+    """
     names = tuple(widgets.split())
     renamed = {name: _RENAMED[name] for name in names if name in _RENAMED}
     enabled = {name: True for name in _ENABLED if name in (*names, *renamed.values())}
-    note = f"{lacking} is not built in, so the {kind} annotator made this hint. It will differ."
+    chosen = f"{lacking} (not built in; the nearest is {kind})" if lacking else kind
     return {
         "renamed": renamed,
         "values": {**_SWITCHES, "kind": kinds} if kinds else _SWITCHES,
-        "defaults": {"kind": kind, **_SIZING, **enabled, **defaults},
+        "defaults": {"kind": chosen, **_SIZING, **enabled, **defaults},
         "widgets": names,
         "outputs": ("image", "keypoints") if kind == "openpose" else ("image",),
-        "note": note if lacking else "",
     }
 
 
@@ -97,11 +100,11 @@ _CLASSES = {
     "OneFormer-ADE20K-SemSegPreprocessor": _row("segmentation", lacking="OneFormer"),
 }
 
-# A choice sets only the kind, so it cannot stand for a class that needs more, or a warning.
+# A choice sets only the kind, so it cannot stand for a class that needs more.
 _ALL_IN_ONE = {
     name: row["defaults"]["kind"]
     for name, row in _CLASSES.items()
-    if not row["note"] and row["defaults"].keys() <= {"kind", *_SIZING, *_ENABLED}
+    if row["defaults"].keys() <= {"kind", *_SIZING, *_ENABLED}
 }
 
 PREPROCESSORS: Mapping[str, Mapping[str, Any]] = {

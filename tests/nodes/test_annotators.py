@@ -1,3 +1,4 @@
+import re
 import socket
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from graph.comfy.api import from_prompt
 from graph.comfy.preprocessors import PREPROCESSORS
 from graph.definition import definition_of
 from graph.folders import FileNameError, MissingFileError
+from graph.validation import validate
+from nodes import built_in_nodes
 from nodes.annotators import annotator, pixel_perfect_resolution
 from sfumato.testing import RecordingContext
 from tests import tiny
@@ -152,13 +155,34 @@ def test_the_node_offers_every_setting_of_every_kind():
     assert wanted - fixed_by_the_table <= DEFINITION.inputs.keys()
 
 
-@pytest.mark.parametrize("name", PREPROCESSORS)
+LACKING = [name for name, row in PREPROCESSORS.items() if row["defaults"]["kind"] not in KINDS]
+
+
+@pytest.mark.parametrize("name", LACKING)
+def test_a_network_that_we_lack_is_replaced_only_by_the_user(context, name):
+    registry = built_in_nodes()
+
+    def problems(class_type, **inputs):
+        prompt = {
+            "1": {"class_type": "EmptyImage"},
+            "2": {"class_type": class_type, "inputs": {"image": ["1", 0], **inputs}},
+            "3": {"class_type": "PreviewImage", "inputs": {"images": ["2", 0]}},
+        }
+        return validate(from_prompt(prompt, registry), registry, context.folders).problems
+
+    for (problem,) in (problems(name), problems("AIO_Preprocessor", preprocessor=name)):
+        assert (problem.node, problem.input) == ("2", "kind")
+        nearest = re.search(r"not built in; the nearest is (\w+)", problem.message)[1]
+    assert not problems(name, kind=nearest)
+
+
+@pytest.mark.parametrize("name", [name for name in PREPROCESSORS if name not in LACKING])
 def test_each_widget_of_a_packs_class_reaches_its_kind(name):
     row = PREPROCESSORS[name]
     used = {*settings_of(KINDS[row["defaults"]["kind"]]), "kind", "resolution"}
     unused = {widget for widget in row["widgets"] if row["renamed"].get(widget, widget) not in used}
     # The pack's depth class has the normal class's widgets, and ignores them too.
-    assert not unused or row["note"] or name == "MiDaS-DepthMapPreprocessor"
+    assert not unused or name == "MiDaS-DepthMapPreprocessor"
 
 
 def test_the_packs_choices_pick_kinds(context):

@@ -7,7 +7,7 @@ from nodes import built_in_nodes
 
 
 def test_an_alias_translates_names_values_and_outputs(toys, monkeypatch):
-    halve = Alias("Divide", {"x": "a"}, fixed={"b": 2}, outputs=("remainder",), note="Roughly.")
+    halve = Alias("Divide", {"x": "a"}, fixed={"b": 2}, outputs=("remainder",))
     flip = Alias("Scale", values={"sign": {"enable": "minus"}}, defaults={"factor": 3.0})
     monkeypatch.setitem(ALIASES, "Halve", halve)
     monkeypatch.setitem(ALIASES, "Flip", flip)
@@ -20,7 +20,6 @@ def test_an_alias_translates_names_values_and_outputs(toys, monkeypatch):
         "1": Node("Divide", {"a": 7, "b": 2}),
         "2": Node("Scale", {"value": Link("1", "remainder"), "sign": "minus", "factor": 3.0}),
     }
-    assert flow.notes == {"1": "Roughly."}
 
 
 @pytest.mark.parametrize(("given", "read"), [("20", 20), (20.7, 20), ("many", "many")])
