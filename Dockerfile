@@ -6,7 +6,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # The largest dependency has a layer of its own, which outlasts changes to the source.
-RUN pip install --no-cache-dir "torch>=2.11,<2.15"
+RUN pip install --no-cache-dir "torch>=2.11"
 COPY . /source
 RUN pip install --no-cache-dir "/source[ray]" && rm -rf /source
 

@@ -32,6 +32,17 @@ def exact(*tensors):
     return [None if tensor is None else tensor.double() for tensor in tensors]
 
 
+def keep_comparisons_boolean(monkeypatch):
+    """The interpreter gives `flag != 0` the flag's type, and from 3.9 refuses that in a mask."""
+    import triton.language as tl
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    def differs(self, left, right):
+        return TensorHandle(left.data != right.data, tl.int1)
+
+    monkeypatch.setattr(InterpreterBuilder, "create_icmpNE", differs)
+
+
 @pytest.fixture(
     params=[
         "onednn-float32",
@@ -43,11 +54,11 @@ def exact(*tensors):
         ),
     ]
 )
-def bench(request):
+def bench(request, monkeypatch):
     kind, type_name = request.param.split("-")
     dtype = getattr(torch, type_name)
     if kind == "onednn":
-        kernels = Hardware.choose("cpu").kernels(dtype)
+        kernels = Hardware(torch.device("cpu"), (dtype,)).kernels((dtype,))
         if not isinstance(kernels, OneDnnKernels):
             pytest.skip("oneDNN has no such kernels for this processor")
         return Bench(kernels, "cpu", dtype)
@@ -57,6 +68,7 @@ def bench(request):
     if kind == "interpreted":
         if torch.cuda.is_available():
             pytest.skip("the kernels run on the GPU instead")
+        keep_comparisons_boolean(monkeypatch)
         return Bench(HopperKernels(), "cpu", dtype)
     if kind == "hopper" and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs a Hopper GPU")
