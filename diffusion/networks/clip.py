@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from diffusion.runtime.layers import Attention, LayerNorm, Linear
+from diffusion.runtime.layers import Attention, LayerNorm, Linear, Table
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,6 @@ class TextLayer(nn.Module):
         return self.contract.forward(h, residual=x)
 
 
-def _table(rows: int, width: int) -> nn.Embedding:
-    # Embedding's own normal_ would import torch's compiler when built on the meta device.
-    return nn.Embedding(rows, width, _weight=torch.empty(rows, width).uniform_(-0.03, 0.03))
-
-
 class TextEncoder(nn.Module):
     file_names: ClassVar = {
         "tokens": "embeddings.token_embedding",
@@ -68,8 +63,8 @@ class TextEncoder(nn.Module):
 
     def __init__(self, config: ClipConfig) -> None:
         super().__init__()
-        self.tokens = _table(config.vocabulary, config.width)
-        self.positions = _table(config.length, config.width)
+        self.tokens = Table(config.vocabulary, config.width)
+        self.positions = Table(config.length, config.width)
         self.layers = nn.ModuleList(TextLayer(config) for _ in range(config.layers))
         self.final_layer_norm = LayerNorm(config.width)
         self.text_projection = (
@@ -90,7 +85,7 @@ class TextEncoder(nn.Module):
         Returns the output of the first `depth` layers. With `pool_at`, it also returns the last
         layer's output at that token of the first row, projected. No other layer runs.
         """
-        x = self.tokens(ids.clamp_min(0))
+        x = self.tokens(ids.clamp_min(0)).to(self.final_layer_norm.weight.dtype)
         if vectors is not None:
             x = x.masked_scatter(ids[..., None] < 0, vectors.to(x.dtype))
         x = x + self.positions.weight[: ids.shape[1]]

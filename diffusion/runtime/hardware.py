@@ -10,7 +10,7 @@ from typing import Self
 import torch
 
 from diffusion.errors import DiffusionError
-from diffusion.runtime.kernels.onednn import OneDnnKernels
+from diffusion.runtime.kernels.onednn import HalfWeightKernels, OneDnnKernels
 from diffusion.runtime.kernels.plain import Kernels
 from diffusion.runtime.memory import host_memory
 
@@ -55,9 +55,11 @@ class Hardware:
     def dtype(self, tolerated: tuple[torch.dtype, ...]) -> torch.dtype:
         return next((dtype for dtype in self.half_types if dtype in tolerated), torch.float32)
 
-    def kernels(self, dtype: torch.dtype) -> Kernels:
+    def kernels(self, tolerated: tuple[torch.dtype, ...]) -> Kernels:
+        dtype = self.dtype(tolerated)
         if self.device.type == "cpu" and _has_onednn(dtype):
-            return OneDnnKernels()
+            halved = self.half_types and dtype == torch.float32 and torch.float16 in tolerated
+            return HalfWeightKernels() if halved else OneDnnKernels()
         if self.is_nvidia and dtype != torch.float32 and _has_triton(self.device):
             from diffusion.runtime.kernels.cuda import CudaKernels, HopperKernels
             from diffusion.runtime.kernels.fused.launch import is_hopper

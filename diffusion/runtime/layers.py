@@ -58,6 +58,17 @@ class GatedLinear(Linear):
         return self.kernels.gated_linear(x, self.weight, self.bias)
 
 
+class Table(Layer, nn.Embedding):
+    """Its rows may come in a narrower type than the network's."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        # Embedding's own normal_ would import torch's compiler when built on the meta device.
+        super().__init__(rows, width, _weight=torch.empty(rows, width).uniform_(-0.03, 0.03))
+
+    def packed(self, weight: Tensor) -> dict[str, Tensor]:
+        return {"weight": self.kernels.pack_table(weight)}
+
+
 class Conv(Layer, nn.Conv2d):
     bias: Tensor
 
@@ -95,10 +106,9 @@ class UpsampleConv(Conv):
     def packed(self, weight: Tensor) -> dict[str, Tensor]:
         if not self.kernels.fuses_upsampling:
             return super().packed(weight)
-        taps = functional.pad(weight.float(), (1, 1, 1, 1))
-        taps = taps[..., 1:] + taps[..., :-1]
-        taps = taps[..., 1:, :] + taps[..., :-1, :]
-        doubling = taps.flip(2, 3).transpose(0, 1).to(weight.dtype)
+        sums = weight.new_tensor([[0, 0, 1, 1], [0, 1, 1, 0], [1, 1, 0, 0]])
+        taps = weight.transpose(0, 1).flatten(2) @ torch.kron(sums, sums)
+        doubling = taps.unflatten(2, (4, 4))
         return super().packed(weight) | {"doubling": self.kernels.pack_doubling_conv(doubling)}
 
     def forward(self, x: Tensor, size: tuple[int, ...] | None = None) -> Tensor:  # type: ignore[override]

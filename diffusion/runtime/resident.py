@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
@@ -19,16 +19,18 @@ class Resident:
     """Patches are always merged into pristine weights, never undone, so nothing drifts."""
 
     def __init__(self, recipe: Recipe[Any], hardware: Hardware, plain: bool) -> None:
-        self._source = recipe.source
+        self.source = recipe.source
         self._device = hardware.device
         self._dtype = hardware.dtype(recipe.config.half_types)
         with torch.device("meta"):
             self.network: nn.Module = recipe.config.build().to(self._dtype).eval()
-        kernels = Kernels() if plain else hardware.kernels(self._dtype)
+        kernels = Kernels() if plain else hardware.kernels(recipe.config.half_types)
         for module in self.network.modules():
             if isinstance(module, Layer):
                 module.kernels = kernels
         self._slots = slots(self.network)
+        self._network_size = _bytes(self.network)
+        """Until loading, an estimate: kernels keep weights in forms of their own."""
         self._stale = set(self._slots)
         """Slots that do not hold their pristine weights."""
         self._pristine: dict[str, Tensor] = {}
@@ -39,10 +41,6 @@ class Resident:
     @property
     def size(self) -> int:
         return self._network_size + sum(tensor.nbytes for tensor in self._pristine.values())
-
-    @cached_property
-    def _network_size(self) -> int:
-        return sum(tensor.nbytes for tensor in self.network.state_dict().values())
 
     def merge(self, patches: tuple[Patch, ...]) -> None:
         """Makes the weights those of the source with these patches, loading them if need be."""
@@ -65,7 +63,7 @@ class Resident:
             if self._pristine.keys() >= slot.shapes.keys():
                 pristine = {key: self._pristine[key] for key in slot.shapes}
             else:
-                tensors = self._source.open() if tensors is None else tensors
+                tensors = self.source.open() if tensors is None else tensors
                 pristine = self._read(tensors, slot)
             self._stale.add(slot)
             slot.write([_edit(weight, edits.get(key, ())) for key, weight in pristine.items()])
@@ -76,14 +74,19 @@ class Resident:
             elif keep:
                 self._pristine |= pristine
         self.patches = patches
+        self._network_size = _bytes(self.network)
 
     def _read(self, tensors: Mapping[str, Tensor], slot: Slot) -> dict[str, Tensor]:
         dtype = getattr(slot.module, slot.attribute).dtype
         # Always a copy: the file may be mapped, and may be replaced or patched later.
         return {
-            key: fetch(tensors, key, shape, self._source.name).to(self._device).to(dtype, copy=True)
+            key: fetch(tensors, key, shape, self.source.name).to(self._device).to(dtype, copy=True)
             for key, shape in slot.shapes.items()
         }
+
+
+def _bytes(network: nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in chain(network.parameters(), network.buffers()))
 
 
 def _edit(weight: Tensor, edits: Iterable[Edit]) -> Tensor:

@@ -1,11 +1,14 @@
 """Kernels for x86 processors, on the oneDNN operations that torch's own compiler emits."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from diffusion.runtime.kernels import winograd
 from diffusion.runtime.kernels.plain import (
     SAFE_POSITIONS,
     Affine,
@@ -22,10 +25,27 @@ TYPICAL_ROWS = 1024
 """A hint for the layout of packed weights. Any count of rows works."""
 BLOCK_BYTES = 4 << 20
 """Large intermediates are made in blocks of this size, which stay in the processor's cache."""
-FEW_KEYS = 256
-"""Up to here, torch's own attention is as quick as blocked products."""
+WINOGRAD_WIDTHS = range(128, 641)
+"""Narrower convolutions gain nothing. Wider ones see few positions, and hold most of the weights,
+which the transform makes a third larger."""
+FEW_SCORES = 256 * 256
+"""Up to this many in a head, torch's own attention is as quick as blocked products."""
+LANES = 16
+"""Products are quickest in whole vectors of this many outputs."""
 SIGMOID_OFFSET = 56.0
 """Scores from 30 under their mean to 38 or more over it then keep every digit."""
+
+
+class _Geometry(NamedTuple):
+    padding: Sequence[int]
+    stride: Sequence[int]
+    dilation: Sequence[int] = (1, 1)
+    groups: int = 1
+
+
+_WINOGRAD = _Geometry((0, 1), (1, 1), groups=winograd.GROUPS)
+_DOUBLING = ((1, 1), (0, 0), (2, 2), (1, 1), 1)
+"""Padding, output padding, stride, dilation and groups."""
 
 
 class OneDnnKernels(Kernels):
@@ -38,9 +58,21 @@ class OneDnnKernels(Kernels):
         return packed
 
     def pack_conv(self, weight: Tensor, stride: int, padding: int) -> Tensor:
-        typical_input = [1, weight.shape[1], 32, TYPICAL_ROWS // 32]
+        width, in_width, size, _ = weight.shape
+        geometry = _Geometry([padding] * 2, [stride] * 2)
+        is_wide = width in WINOGRAD_WIDTHS and in_width >= WINOGRAD_WIDTHS.start
+        if is_wide and (size, stride, padding) == (3, 1, 1):
+            weight, geometry = winograd.transformed(weight), _WINOGRAD
+        typical_input = [1, in_width * geometry.groups, 32, TYPICAL_ROWS // 32]
         packed: Tensor = onednn._reorder_convolution_weight(
-            weight.contiguous(), [padding] * 2, [stride] * 2, [1, 1], 1, typical_input
+            weight.contiguous(), *geometry, typical_input
+        )
+        return packed
+
+    def pack_doubling_conv(self, weight: Tensor) -> Tensor:
+        typical_input = [1, len(weight), 32, TYPICAL_ROWS // 32]
+        packed: Tensor = onednn._reorder_convolution_transpose_weight(
+            weight.contiguous(), *_DOUBLING, typical_input
         )
         return packed
 
@@ -68,10 +100,19 @@ class OneDnnKernels(Kernels):
         padding: int,
         residual: Tensor | None = None,
     ) -> Tensor:
+        if weight.shape[2] == weight.shape[3]:
+            y = _convolve(weight, bias, _Geometry([padding] * 2, [stride] * 2), x)
+        else:
+            bias = None if bias is None else winograd.spread(bias)
+            grouped = partial(_convolve, weight, bias, _WINOGRAD)
+            y = winograd.convolve(x, weight.shape[0] // winograd.GROUPS, grouped, BLOCK_BYTES)
+        return y if residual is None else y.add_(residual)
+
+    def doubling_conv(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         image = channels_first(x.contiguous())
-        geometry = ([padding] * 2, [stride] * 2, [1, 1], 1)
-        y = onednn._convolution_pointwise(image, weight, bias, *geometry, *NO_ACTIVATION)
-        return channels_last(y) if residual is None else channels_last(y).add_(residual)
+        return channels_last(
+            onednn._convolution_transpose_pointwise(image, weight, bias, *_DOUBLING, *NO_ACTIVATION)
+        )
 
     def group_norm(
         self, x: Pending, groups: int, affine: Affine, silu: bool, shift: Tensor | None = None
@@ -82,7 +123,7 @@ class OneDnnKernels(Kernels):
         y = torch.empty_like(rows)
         gain, addend = affine.weight.float(), affine.bias.float()
         for number, (row, out) in enumerate(zip(rows.flatten(1, 2), y.flatten(1, 2), strict=True)):
-            size = max(BLOCK_BYTES // (4 * gain.nbytes), 1)
+            size = min(BLOCK_BYTES // (2 * gain.nbytes), SAFE_POSITIONS)
             offset = torch.zeros_like(gain) if shift is None else shift[number].float()
             mean, variance = _group_moments(row.split(size), offset, groups)
             for block, target in zip(row.split(size), out.split(size), strict=True):
@@ -96,7 +137,7 @@ class OneDnnKernels(Kernels):
     def attention(
         self, query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool = False
     ) -> Tensor:
-        if causal or key.shape[1] <= FEW_KEYS:
+        if causal or query.shape[1] * key.shape[1] <= FEW_SCORES:
             return super().attention(query, key, value, heads, causal)
         # Softmax ignores what all keys share. Without it, each query's scores average zero.
         centred = key - key.mean(dim=1, keepdim=True, dtype=torch.float32)
@@ -114,12 +155,12 @@ class OneDnnKernels(Kernels):
         """One head as two products, with no softmax pass. False if a score was too large.
 
         oneDNN can fuse a sigmoid into a product but not an exponential. Far to the left they
-        are the same, so scores are moved there while they are still float32. A column of ones
-        beside the values gives each row's total, which normalises it and bounds its error.
+        are the same, so scores are moved there while they are still float32. Columns of ones
+        beside the values give each row's total, which normalises it and bounds its error.
         """
         offset = keys.new_full((len(keys),), -SIGMOID_OFFSET)
-        keys, values = self.pack_linear(keys), functional.pad(values, (0, 1), value=1)
-        values = self.pack_linear(values.T)
+        keys, width = keys.contiguous(), values.shape[1]
+        values = functional.pad(values.T, (0, 0, 0, LANES - width % LANES), value=1).contiguous()
         sums = torch.cat(
             [
                 self.linear(
@@ -128,22 +169,48 @@ class OneDnnKernels(Kernels):
                 for block in queries.contiguous().split(max(BLOCK_BYTES // offset.nbytes, 256))
             ]
         )
-        torch.div(sums[:, :-1], sums[:, -1:], out=out)
+        torch.div(sums[:, :width], sums[:, -1:], out=out)
         return bool(sums[:, -1].max() < torch.finfo(out.dtype).eps / 4)
+
+
+class HalfWeightKernels(OneDnnKernels):
+    """Float32 arithmetic on float16 weights, for networks that read each weight only once a job."""
+
+    def pack_linear(self, weight: Tensor) -> Tensor:
+        return weight.half()
+
+    pack_table = pack_linear
+
+    def linear(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None = None
+    ) -> Tensor:
+        return super().linear(x, weight.float(), bias, residual)
+
+
+def _convolve(weight: Tensor, bias: Tensor | None, geometry: _Geometry, x: Tensor) -> Tensor:
+    image = channels_first(x.contiguous())
+    return channels_last(
+        onednn._convolution_pointwise(image, weight, bias, *geometry, *NO_ACTIVATION)
+    )
+
+
+def _moments(block: Tensor) -> Tensor:
+    """Each channel's mean and variance, in float32."""
+    scratch = torch.zeros(block.shape[1])  # Running statistics, of which only the type matters.
+    mean, variance = torch.batch_norm_update_stats(block, scratch, scratch.clone(), 0)
+    # That mean is one running sum: exact enough for 16 bits, but it drifts on a flat picture in 32.
+    return torch.stack([block.mean(0) if block.dtype == torch.float32 else mean, variance])
 
 
 def _group_moments(blocks: Sequence[Tensor], offset: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     """For each channel, what to subtract from it, and the variance of its group."""
-    sums = torch.zeros(2, len(offset), dtype=torch.float64)
-    for block in blocks:
-        values = block.to(torch.float32, copy=True)
-        sums[0] += values.sum(0)
-        sums[1] += values.square_().sum(0)
-    own_mean, own_square = sums / sum(map(len, blocks))
+    shares = torch.tensor([len(block) for block in blocks], dtype=torch.float64)
+    means, variances = torch.stack([_moments(block) for block in blocks], dim=1).double()
+    own_mean = shares @ means / shares.sum()
 
     def of_group(values: Tensor) -> Tensor:
         return values.view(groups, -1).mean(1).repeat_interleave(len(values) // groups)
 
     mean = of_group(own_mean + offset) - offset
-    variance = of_group(own_square - own_mean**2 + (own_mean - mean) ** 2)
-    return mean.float(), variance.clamp_min(0).float()
+    variance = of_group(shares @ (variances + (means - mean) ** 2) / shares.sum())
+    return mean.float(), variance.float()

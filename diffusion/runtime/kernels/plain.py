@@ -60,6 +60,10 @@ class Kernels:
         """The form in which `linear` and `gated_linear` want a weight."""
         return weight.contiguous()
 
+    def pack_table(self, weight: Tensor) -> Tensor:
+        """The form in which an embedding's rows are kept."""
+        return weight
+
     def pack_conv(self, weight: Tensor, stride: int, padding: int) -> Tensor:
         """The form in which `conv` wants a weight."""
         return weight.contiguous(memory_format=torch.channels_last)

@@ -4,10 +4,16 @@ import pytest
 import torch
 from torch.nn import functional
 
+from diffusion.networks.clip import ClipConfig
+from diffusion.recipe import Recipe
 from diffusion.runtime.hardware import Hardware
+from diffusion.runtime.kernels import onednn
 from diffusion.runtime.kernels.onednn import OneDnnKernels
 from diffusion.runtime.kernels.plain import Affine, Kernels, Pending
 from diffusion.runtime.layers import UpsampleConv
+from diffusion.runtime.loading import export
+from diffusion.runtime.resident import Resident
+from diffusion.weights.parts import InMemory
 
 PLAIN = Kernels()
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 1.5e-3, torch.bfloat16: 1e-2}
@@ -149,6 +155,19 @@ def test_conv_with_residual(bench, width, stride, padding):
     bench.check(bench.kernels.conv(x, weight, bias, stride, padding, residual), expected + residual)
 
 
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (2, 3), (7, 2), (16, 5), (25, 1)])
+def test_wide_convs_hold_at_edges_and_between_bands(bench, monkeypatch, height, width):
+    if not isinstance(bench.kernels, OneDnnKernels):
+        pytest.skip("only a CPU uses Winograd's transform")
+    monkeypatch.setattr(onednn, "BLOCK_BYTES", 1)
+    x, weight = bench.random(2, height, width, 136), bench.random(128, 136, 3, 3, scale=0.03)
+    bias, residual = bench.random(128), bench.random(2, height, width, 128)
+    packed = bench.kernels.pack_conv(weight, 1, 1)
+    assert packed.shape[2] == 1
+    expected = PLAIN.conv(*exact(x, weight, bias), 1, 1, residual.double())
+    bench.check(bench.kernels.conv(x, packed, bias, 1, 1, residual), expected)
+
+
 def test_doubling_equals_enlarging_and_convolving(bench):
     x, weight, bias = bench.random(2, 5, 3, 8), bench.random(8, 8, 3, 3), bench.random(8)
     layer = UpsampleConv(8)
@@ -160,7 +179,15 @@ def test_doubling_equals_enlarging_and_convolving(bench):
 
 @pytest.mark.parametrize(
     ("queries", "keys", "width"),
-    [(70, 77, 40), (9, 128, 80), (65, 1, 160), (130, 77, 64), (300, 300, 40), (5, 7, 6)],
+    [
+        (70, 77, 40),
+        (9, 128, 80),
+        (65, 1, 160),
+        (130, 77, 64),
+        (300, 300, 40),
+        (900, 77, 16),
+        (5, 7, 6),
+    ],
 )
 def test_attention(bench, queries, keys, width):
     query = bench.random(2, queries, 2 * width)
@@ -177,9 +204,24 @@ def test_causal_attention(bench):
 
 @pytest.mark.parametrize("keys", [77, 300])
 def test_attention_scores_may_exceed_float16(bench, keys):
-    query, key = bench.random(1, 20, 128, scale=400), bench.random(1, keys, 128, scale=400)
+    query, key = bench.random(1, 220, 128, scale=400), bench.random(1, keys, 128, scale=400)
     assert (query.float() @ key.float().mT).abs().max() > torch.finfo(torch.float16).max
     assert bench.kernels.attention(query, key, bench.random(1, keys, 128), 2).isfinite().all()
+
+
+def test_a_cpu_holds_text_encoders_in_half_the_memory_and_computes_in_float32():
+    config = ClipConfig(width=32, layers=2, heads=2, hidden_width=64, vocabulary=500)
+    tensors = {key: value.half() for key, value in export(config.build()).items()}
+    recipe, results, sizes = Recipe(config, InMemory("text", tensors)), [], []
+    for half_types in ((), (torch.bfloat16,)):
+        resident = Resident(recipe, Hardware(torch.device("cpu"), half_types), plain=False)
+        resident.merge(())
+        results += resident.network(torch.tensor([[3, -1, 499]]), torch.full((1, 32), 1 / 3))
+        sizes.append(resident.size)
+    torch.testing.assert_close(*results)
+    assert sizes[1] < 0.55 * sizes[0] or not isinstance(
+        resident.network.tokens.kernels, OneDnnKernels
+    )
 
 
 def test_fast_gelu_is_as_close_as_it_claims():
