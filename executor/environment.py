@@ -27,8 +27,8 @@ class Environment:
     concurrency: int = 1
     """How many jobs to run at once."""
     cache_bytes: int = 2**30
-    job_scope: Callable[[], AbstractContextManager[object]] = nullcontext
-    """Entered around each job, on its thread."""
+    job_scope: Callable[[Callable[[], None]], AbstractContextManager[object]] = nullcontext
+    """Entered around each job, on its thread, with a function that raises if it is cancelled."""
     devices: Callable[[], Sequence[Device]] = tuple
     free: Callable[[], None] = lambda: None
     """Releases the services' memory."""

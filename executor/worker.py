@@ -78,7 +78,7 @@ class LocalWorker:
             message = first.message if len(plan.problems) == 1 else message
             return Outcome("failed", Failure(message, first.node, first.node_type, "WorkflowError"))
         channel = Channel(job, observer, cancelled, self.environment)
-        with self.environment.job_scope():
+        with self.environment.job_scope(channel.check_cancelled):
             return Execution(plan, self.cache, channel).run()
 
     def would_run(self, job: Job) -> list[str]:

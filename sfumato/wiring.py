@@ -38,10 +38,9 @@ def build_environment(settings: Settings, memory_share: float = 1) -> Environmen
 
     folders = DiskFolders(settings)
     registry = load_registry(settings)
-    engine = Engine(settings.device, settings.precision)
-    if settings.model_megabytes is not None:
-        engine.store.budget = settings.model_megabytes << 20
-    elif engine.device.type != "cuda":
+    budget = None if settings.model_megabytes is None else settings.model_megabytes << 20
+    engine = Engine(settings.device, settings.precision, budget)
+    if budget is None and engine.device.type != "cuda":
         engine.store.budget = int(engine.store.budget * memory_share)
     megabytes = settings.cache_megabytes
     if megabytes is None:
@@ -58,7 +57,7 @@ def build_environment(settings: Settings, memory_share: float = 1) -> Environmen
         },
         concurrency=engine.concurrency,
         cache_bytes=megabytes << 20,
-        job_scope=torch.no_grad,
+        job_scope=engine.job,
         devices=lambda: [_describe_device(engine)],
         free=engine.free,
         close=engine.close,

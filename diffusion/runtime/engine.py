@@ -1,9 +1,8 @@
 """One device, shared by every job of a worker."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -13,9 +12,11 @@ from torch.utils._pytree import tree_map_only
 
 from diffusion.recipe import Recipe
 from diffusion.runtime.batcher import Batcher
+from diffusion.runtime.device_thread import DeviceThread
+from diffusion.runtime.glibc import trim_heap
 from diffusion.runtime.graphs import GraphCache
 from diffusion.runtime.hardware import Hardware
-from diffusion.runtime.memory import OutOfMemoryError, is_out_of_memory, release, trim_heap
+from diffusion.runtime.memory import OutOfMemoryError, is_out_of_memory, release
 from diffusion.runtime.resident import Resident
 from diffusion.runtime.steps import Step, run_eagerly
 from diffusion.runtime.store import Store
@@ -30,11 +31,7 @@ MERGED_JOBS = 8
 
 
 class Engine:
-    """Loads networks from recipes and runs them.
-
-    Networks run on one thread, whichever job asks: cuDNN keeps its plans for each thread, a
-    capture must not meet other launches, and a CPU's cores are best given to one product.
-    """
+    """Loads networks from recipes, and runs them on one thread, whichever job asks."""
 
     def __init__(
         self, device: str = "auto", precision: str = "auto", budget: int | None = None
@@ -49,11 +46,13 @@ class Engine:
         if self.hardware.is_nvidia:
             self.streams = CudaStreams(self.device)
             self.graphs = GraphCache(self.streams.record)
+        self._keeps_rivals = budget is not None or self.device.type != "cpu"
+        """A CPU reads a checkpoint in the time of a step or two, so it keeps no spares."""
         if budget is None:
             budget = int(WEIGHTS_SHARE * self.hardware.memory)
         self.store = Store(self.hardware, budget)
-        self._thread_id: int | None = None
-        self._thread = ThreadPoolExecutor(1, "device", initializer=self._start_thread)
+        self._check = ContextVar[Callable[[], None]]("check", default=lambda: None)
+        self._thread = DeviceThread(self.hardware)
         self.batcher = Batcher(self._thread, self.streams, self._run_steps)
 
     def dtype(self, recipe: Recipe[Any]) -> torch.dtype:
@@ -83,9 +82,19 @@ class Engine:
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Runs on the device's thread, without gradients. If memory runs out it is run again."""
         work = partial(self._with_room, partial(function, *arguments))
-        if threading.get_ident() == self._thread_id:
+        if self._thread.is_current:
             return work()
         return self._thread.submit(work).result()
+
+    @contextmanager
+    def job(self, check: Callable[[], None]) -> Iterator[None]:
+        """A job's scope. `check` may raise to end its wait for a network with other patches."""
+        token = self._check.set(check)
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self._check.reset(token)
 
     @contextmanager
     def lease(self, recipe: Recipe[Network], *, plain: bool = False) -> Iterator[Network]:
@@ -93,7 +102,7 @@ class Engine:
 
         A `plain` network is a copy of its own, which is slower but takes gradients.
         """
-        with self.store.lease(recipe, plain) as resident:
+        with self.store.lease(recipe, plain, self._check.get()) as resident:
             if resident.patches != recipe.patches:
                 self.call(self._merge, resident, recipe)
             yield cast(Network, resident.network)
@@ -116,16 +125,10 @@ class Engine:
         self.free()
         self._thread.shutdown()
 
-    def _start_thread(self) -> None:
-        self._thread_id = threading.get_ident()
-        torch.set_grad_enabled(False)
-        if self.device.type == "cuda":
-            torch.cuda.set_device(self.device)
-            # Torch would otherwise round the inputs of float32 convolutions to 10 bits.
-            torch.backends.cudnn.allow_tf32 = bool(self.hardware.half_types)
-
     def _merge(self, resident: Resident, recipe: Recipe[Any]) -> None:
-        if self.store.shrink(self.store.budget):
+        replaces = resident.patches is None and not self._keeps_rivals
+        dropped = self.store.drop_rivals(resident) if replaces else 0
+        if dropped + self.store.shrink(self.store.budget):
             self._release()
         resident.merge(recipe.patches)
         if self.device.type == "cpu":

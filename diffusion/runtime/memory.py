@@ -1,14 +1,13 @@
 """How much memory there is, telling a lack of it from other failures, and giving it back."""
 
-import ctypes
 import gc
-import platform
 from pathlib import Path
 
 import psutil
 import torch
 
 from diffusion.errors import DiffusionError
+from diffusion.runtime.glibc import trim_heap
 
 
 class OutOfMemoryError(DiffusionError):
@@ -37,9 +36,3 @@ def release(device: torch.device) -> None:
         torch.cuda.empty_cache()
     elif device.type == "mps":
         torch.mps.empty_cache()
-
-
-def trim_heap() -> None:
-    """glibc keeps freed blocks that lie between live ones, and loading weights leaves many."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from diffusion.recipe import Patch, Recipe
 from diffusion.runtime.hardware import Hardware
 from diffusion.runtime.resident import Resident
+
+CHECK_SECONDS = 0.05
 
 
 @dataclass
@@ -19,6 +21,10 @@ class _Entry:
     """What the current leases asked for."""
     leases: int = 0
     waiting: deque[object] = field(default_factory=deque)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.leases and not self.waiting
 
 
 class Store:
@@ -37,8 +43,13 @@ class Store:
             return sum(entry.resident.size for entry in self._entries.values())
 
     @contextmanager
-    def lease(self, recipe: Recipe[Any], plain: bool) -> Iterator[Resident]:
-        """Reserves a network for this recipe's patches. The caller merges them."""
+    def lease(
+        self, recipe: Recipe[Any], plain: bool, check: Callable[[], None]
+    ) -> Iterator[Resident]:
+        """Reserves a network for this recipe's patches. The caller merges them.
+
+        `check` is called while other jobs have their turn, and may raise to give up.
+        """
         key, ticket = (recipe.config, recipe.source, plain), object()
         with self._changed:
             if key not in self._entries:
@@ -48,12 +59,11 @@ class Store:
             # First come, first served: a stream of like jobs must not starve an unlike one.
             entry.waiting.append(ticket)
             try:
-                self._changed.wait_for(
-                    lambda: (
-                        entry.waiting[0] is ticket
-                        and (not entry.leases or entry.patches == recipe.patches)
-                    )
-                )
+                while entry.waiting[0] is not ticket or (
+                    entry.leases and entry.patches != recipe.patches
+                ):
+                    check()
+                    self._changed.wait(CHECK_SECONDS)
             finally:
                 entry.waiting.remove(ticket)
                 self._changed.notify_all()
@@ -73,6 +83,24 @@ class Store:
             for key, entry in list(self._entries.items()):
                 if self.size <= size:
                     break
-                if not entry.leases and not entry.waiting:
+                if entry.is_idle:
                     del self._entries[key]
             return before - len(self._entries)
+
+    def drop_rivals(self, newcomer: Resident) -> int:
+        """Drops idle networks of the newcomer's class that came from other files. Says how many.
+
+        The one used just before stays: it may be a partner, as a refiner's base model is.
+        """
+        with self._changed:
+            others = [pair for pair in self._entries.items() if pair[1].resident is not newcomer]
+            rivals = [
+                key
+                for key, entry in others[:-1]
+                if entry.is_idle
+                and type(entry.resident.network) is type(newcomer.network)
+                and entry.resident.source.name != newcomer.source.name
+            ]
+            for key in rivals:
+                del self._entries[key]
+            return len(rivals)
