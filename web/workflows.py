@@ -28,7 +28,7 @@ async def nodes(request: web.Request) -> web.Response:
         registry, folders = prepared(environment.registry), environment.folders
         types = {name: describe(each, folders) | {"aliases": {}} for name, each in registry.items()}
         for name, alias in ALIASES.items():
-            if alias.type in types and name not in types and not alias.note:
+            if alias.type in types and name not in types:
                 types[alias.type]["aliases"][name] = {**alias.defaults, **alias.fixed}
         return types
 
