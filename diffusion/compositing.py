@@ -1,23 +1,17 @@
-"""Laying one tensor over another. Tensors are [..., height, width]."""
-
-from collections.abc import Callable
+"""Laying one tensor over another. Tensors are [batch, height, width, ...]."""
 
 import torch
 from torch import Tensor
 
 from diffusion.errors import DiffusionError
-from diffusion.resize import fit_batch, resize, resize_mask
+from diffusion.pixels import lerp_by_mask
+from diffusion.resize import fit_batch, resize_mask, resize_pictures
 
 
-def overlay(
-    base: Tensor, layer: Tensor, top: int, left: int, mix: Callable[[Tensor, Tensor], Tensor]
-) -> Tensor:
-    """A copy of `base` with `mix(under, over)` where the layer covers it. Overhang is cut."""
-    result = base.clone()
-    under = result[..., top : top + layer.shape[-2], left : left + layer.shape[-1]]
-    over = fit_batch(layer, len(base))[..., : under.shape[-2], : under.shape[-1]]
-    under.copy_(mix(under, over))
-    return result
+def overlap(base: Tensor, layer: Tensor, top: int, left: int) -> tuple[Tensor, Tensor]:
+    """A view of what the layer covers, and the layer without its overhang."""
+    under = base[:, top : top + layer.shape[1], left : left + layer.shape[2]]
+    return under, fit_batch(layer[:, : under.shape[1], : under.shape[2]], len(base))
 
 
 def composite(
@@ -29,31 +23,34 @@ def composite(
     stretch: bool = False,
     feather: int = 0,
 ) -> Tensor:
-    """Lays [batch, channels, height, width] over a base, through a mask that spans the layer.
+    """Lays [batch, height, width, channels] over a base, through a mask that spans the layer.
 
     `stretch` first gives the layer the base's size. `feather` fades its edges inside the base.
     """
-    channels, rows, columns = base.shape[1:]
-    if layer.shape[1] != channels:
+    rows, columns, channels = base.shape[1:]
+    if layer.shape[3] != channels:
         raise DiffusionError(
-            f"The source has {layer.shape[1]} channels and the destination {channels}. Make both "
+            f"The source has {layer.shape[3]} channels and the destination {channels}. Make both "
             "with one VAE."
         )
     if stretch:
-        layer = resize(layer, rows, columns, "bilinear")
-
-    def mix(under: Tensor, over: Tensor) -> Tensor:
-        height, width = over.shape[-2:]
-        weight = torch.outer(
+        layer = resize_pictures(layer, rows, columns, "bilinear")
+    result = base.clone()
+    under, over = overlap(result, layer, top, left)
+    if mask is None and not feather:
+        under.copy_(over)
+        return result
+    height, width = under.shape[1:3]
+    weight = torch.ones(())
+    if mask is not None:
+        _, weight = overlap(base, resize_mask(mask, *layer.shape[1:3])[:, 0], top, left)
+    if feather:
+        weight = weight * torch.outer(
             ramps(height, feather * (top > 0), feather * (top + height < rows)),
             ramps(width, feather * (left > 0), feather * (left + width < columns)),
         )
-        if mask is not None:
-            spanning = fit_batch(resize_mask(mask, *layer.shape[-2:]), len(base))
-            weight = weight * spanning[..., :height, :width]
-        return under.lerp(over, weight)
-
-    return overlay(base, layer, top, left, mix)
+    lerp_by_mask(under, over, weight.expand(under.shape[:3]))
+    return result
 
 
 def ramps(length: int, rise: int, fall: int) -> Tensor:

@@ -1,63 +1,114 @@
 """Filters for pictures [batch, height, width, channels] and masks [batch, height, width]."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-_LUMA = (0.299, 0.587, 0.114)
+from diffusion.pixels import Array, each, in_strips, strips
+
+_LUMA = np.array([[0.299, 0.587, 0.114]], np.float32)
 _SLOPE_UNIT = 4096
 """OpenCV takes slopes as 16-bit integers, and Sobel's reach 4."""
+_SINGLE_STEPS = 16
+"""A mask grows by this many steps more quickly one by one than by doubling."""
 
 
 def blur(image: Tensor, radius: int, sigma: float) -> Tensor:
     """A Gaussian cut off at `radius` pixels, with `sigma` as a share of that radius."""
     size = (2 * radius + 1, 2 * radius + 1)
-    return _each(image, lambda picture: cv2.GaussianBlur(picture, size, sigma * radius))
+    return each(
+        image, lambda picture, place: cv2.GaussianBlur(picture, size, sigma * radius, place)
+    )
+
+
+def sharpen(image: Tensor, radius: int, sigma: float, gain: float) -> Tensor:
+    """Adds `gain` times what that blur would remove."""
+    result = blur(image, radius, sigma)
+    for picture, place in zip(image, result, strict=True):
+        for rows in strips(*picture.shape[:2]):
+            place[rows] = picture[rows].add(picture[rows] - place[rows], alpha=gain).clamp_(0, 1)
+    return result
 
 
 def grow(mask: Tensor, pixels: int, diagonally: bool) -> Tensor:
     """Spreads a mask by some steps to its neighbours, or shrinks it if `pixels` is negative."""
-    reach = cv2.getStructuringElement(cv2.MORPH_RECT if diagonally else cv2.MORPH_CROSS, (3, 3))
-    change = cv2.dilate if pixels > 0 else cv2.erode
+    near = cv2.getStructuringElement(cv2.MORPH_RECT if diagonally else cv2.MORPH_CROSS, (3, 3))
+    change, extreme = (cv2.dilate, np.maximum) if pixels > 0 else (cv2.erode, np.minimum)
     steps = min(abs(pixels), sum(mask.shape[1:]))
-    return _each(mask, lambda plane: change(plane, reach, iterations=steps))
+
+    def meet(place: Array, plane: Array, leap: int) -> None:
+        """With the rows that lie `leap` above and below, or as far as the border allows."""
+        for target, source in ((place, plane), (place[::-1], plane[::-1])):
+            extreme(target[leap:], source[:-leap], out=target[leap:])
+            extreme(target[:leap], source[:1], out=target[:leap])
+
+    def write(plane: Array, place: Array) -> None:
+        change(plane, near, place, iterations=(done := min(steps, _SINGLE_STEPS)))
+        # What has spread by n steps leaves no gap when it is moved by up to n more.
+        while leap := min(done, steps - done):
+            meet(place, before := place.copy(), leap)
+            if diagonally:
+                before[:] = place
+            meet(place.T, before.T, leap)
+            done += leap
+
+    return each(mask, write) if steps else mask
+
+
+def widen(mask: Tensor, side: int) -> Tensor:
+    """The greatest value in a square around each pixel."""
+    square = np.ones((side, side), np.uint8)
+    return each(mask, lambda plane, place: cv2.dilate(plane, square, place)) if side else mask
 
 
 def fade_inwards(mask: Tensor, pixels: int) -> Tensor:
     """Softens a mask's edge without touching anything outside it."""
 
-    def depth(plane: NDArray[Any]) -> NDArray[Any]:
-        return cv2.distanceTransform((plane > 0).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    def write(plane: Array, place: Array) -> None:
+        inside = (plane > 0).view(np.uint8)
+        left, top, width, height = cv2.boundingRect(inside)
+        box = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
+        depth: Array = cv2.distanceTransform(inside[box], cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        depth /= pixels + 1
+        place[:] = 0
+        np.multiply(plane[box], depth.clip(max=1, out=depth), out=place[box])
 
-    return mask * (_each(mask, depth) / (pixels + 1)).clamp(max=1) if pixels else mask
+    return each(mask, write) if pixels else mask
 
 
 def smoothed_canny(image: Tensor, low: float, high: float) -> Tensor:
     """Edges of the blurred brightness, as a mask. The thresholds are lengths of Sobel's slope."""
 
-    def edges(grey: NDArray[Any]) -> NDArray[Any]:
-        smooth = cv2.GaussianBlur(grey * _SLOPE_UNIT, (5, 5), 1.0)
-        slopes = (cv2.Sobel(smooth, -1, x, 1 - x, borderType=cv2.BORDER_REPLICATE) for x in (1, 0))
-        across, down = (np.asarray(slope.round(), np.int16) for slope in slopes)
-        return cv2.Canny(across, down, low * _SLOPE_UNIT, high * _SLOPE_UNIT, L2gradient=True)
+    def brightness(strip: Tensor) -> Tensor:
+        rgb = strip[..., :3].expand(-1, -1, 3).float().clamp(0, 1).contiguous()
+        return torch.from_numpy(cv2.transform(rgb.numpy(), _LUMA * _SLOPE_UNIT))
 
-    rgb = image[..., :3].clamp(0, 1)
-    return _each((rgb * rgb.new_tensor(_LUMA)).sum(-1), edges) / 255
+    def write(grey: Array, place: Array) -> None:
+        smooth = cv2.GaussianBlur(grey, (5, 5), 1.0, grey)
+        across, down = (
+            np.rint(
+                cv2.Sobel(smooth, -1, x, 1 - x, place, borderType=cv2.BORDER_REPLICATE), place
+            ).astype(np.int16)
+            for x in (1, 0)
+        )
+        edges = cv2.Canny(across, down, low * _SLOPE_UNIT, high * _SLOPE_UNIT, L2gradient=True)
+        place[:] = edges > 0
+
+    return each(in_strips(brightness, image), write)
 
 
 def _soft_light(base: Tensor, layer: Tensor) -> Tensor:
-    """As the W3C's compositing standard defines it."""
-    lighter = torch.where(base <= 0.25, ((16 * base - 12) * base + 4) * base, base.sqrt())
-    return base + (2 * layer - 1) * torch.where(layer <= 0.5, base * (1 - base), lighter - base)
+    """As the W3C's compositing standard defines it. Clamps choose a case faster than `where`."""
+    dark, push = base.clamp(max=0.25), 2 * layer - 1
+    lighter = ((16 * dark - 12) * dark + 4) * dark + (base.clamp(min=0.25).sqrt() - 0.5)
+    return base + push.clamp(max=0) * base * (1 - base) + push.clamp(min=0) * (lighter - base)
 
 
 def _overlay(base: Tensor, layer: Tensor) -> Tensor:
-    return torch.where(base <= 0.5, 2 * base * layer, 1 - 2 * (1 - base) * (1 - layer))
+    return (2 * base).clamp(max=1) * layer + (2 * base - 1).clamp(min=0) * (1 - layer)
 
 
 BLENDS: Mapping[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -68,8 +119,3 @@ BLENDS: Mapping[str, Callable[[Tensor, Tensor], Tensor]] = {
     "soft_light": _soft_light,
     "difference": torch.sub,
 }
-
-
-def _each(batch: Tensor, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Tensor:
-    results = [function(item) for item in batch.float().contiguous().numpy()]
-    return torch.from_numpy(np.stack(results)).reshape(batch.shape).float()

@@ -1,12 +1,16 @@
 """Fitting tensors to another size or batch. No method here antialiases, except Lanczos."""
 
+from collections.abc import Callable, Mapping
 from typing import Literal
 
+import cv2
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
+
+from diffusion.pixels import Array, each, from_levels, stacked, to_levels
 
 Method = Literal["nearest-exact", "bilinear", "area", "bicubic", "bislerp", "lanczos"]
 
@@ -18,13 +22,37 @@ def resize(x: Tensor, height: int, width: int, method: Method, crop: bool = Fals
     if method == "bislerp":
         return _slerp_along(_slerp_along(x, width, dim=3), height, dim=2)
     if method == "lanczos":
-        return _lanczos(x, height, width)
+        pictures = [_lanczos(picture, height, width) for picture in x.movedim(1, -1)]
+        return stacked(pictures).movedim(-1, 1).to(x)
     return functional.interpolate(x, (height, width), mode=method)
+
+
+def resize_pictures(
+    image: Tensor, height: int, width: int, method: Method, crop: bool = False
+) -> Tensor:
+    """The same for [batch, height, width, channels] on the CPU, where torch's kernels are slow."""
+    if crop:
+        image = crop_to_aspect(image.movedim(-1, 1), height, width).movedim(1, -1)
+    if method not in _WRITERS or image.shape[-1] > 4:
+        return resize(image.movedim(-1, 1), height, width, method).movedim(1, -1)
+    if image.shape[1:3] == (height, width):
+        return image
+    return each(image, _WRITERS[method], height, width)
+
+
+def cell_lengths(x: Tensor) -> Tensor:
+    """Of the channel vectors in [batch, channels, ...]. `norm` is slow along that axis."""
+    return x.square().sum(1, keepdim=True).sqrt()
+
+
+def cell_directions(x: Tensor) -> Tensor:
+    return x / cell_lengths(x).clamp(min=1e-12)
 
 
 def resize_mask(mask: Tensor, height: int, width: int) -> Tensor:
     """From [batch, height, width] or [height, width] to [batch, 1, height, width], bilinearly."""
-    return resize(mask_batch(mask)[:, None], height, width, "bilinear")
+    masks = mask_batch(mask)[:, None]
+    return masks if mask.shape[-2:] == (height, width) else resize(masks, height, width, "bilinear")
 
 
 def mask_batch(mask: Tensor) -> Tensor:
@@ -46,15 +74,58 @@ def fit_batch(x: Tensor, size: int) -> Tensor:
     return x[:size] if len(x) >= size else x[torch.arange(size) % len(x)]
 
 
-def _lanczos(x: Tensor, height: int, width: int) -> Tensor:
+def _lanczos(picture: Tensor, height: int, width: int) -> Tensor:
     """Through Pillow at 8 bits, so only for pictures."""
-    pictures = (x.cpu() * 255).clamp(0, 255).byte().movedim(1, -1).squeeze(-1).numpy()
-    resized = [
-        Image.fromarray(picture).resize((width, height), Image.Resampling.LANCZOS)
-        for picture in pictures
-    ]
-    batch = torch.from_numpy(np.array(resized)).reshape(len(x), height, width, -1)
-    return batch.movedim(-1, 1).to(x) / 255
+    levels = Image.fromarray(to_levels(picture.squeeze(-1)))
+    resized = np.asarray(levels.resize((width, height), Image.Resampling.LANCZOS))
+    return from_levels(np.atleast_3d(resized))
+
+
+def _nearest(picture: Array, place: Array) -> None:
+    """OpenCV breaks ties in another way, so torch chooses the rows and columns."""
+
+    def chosen(axis: int) -> Array:
+        indices = torch.arange(float(picture.shape[axis])).view(1, 1, 1, -1)
+        size = (1, place.shape[axis])
+        return functional.interpolate(indices, size, mode="nearest-exact").flatten().long().numpy()
+
+    channels = picture.shape[2]
+    values = (chosen(1)[:, None] * channels + np.arange(channels)).ravel()
+    for row, source in zip(place, chosen(0), strict=True):
+        picture[source].take(values, out=row.ravel(), mode="clip")  # Checks would need a buffer.
+
+
+def _area(picture: Array, place: Array) -> None:
+    """Means over every pixel that is touched. OpenCV would weigh those that are cut."""
+
+    def pooled(values: Array, count: int) -> Array:
+        edges = np.arange(count + 1) * len(values) / count
+        starts, ends = np.floor(edges[:-1]).astype(int), np.ceil(edges[1:]).astype(int)
+        offsets = np.cumsum(ends - starts) - (ends - starts)
+        rows = torch.from_numpy(np.concatenate(list(map(np.arange, starts, ends))))
+        table = torch.from_numpy(values).flatten(1)
+        means = functional.embedding_bag(rows, table, torch.from_numpy(offsets), mode="mean")
+        return means.numpy().reshape(count, *values.shape[1:])
+
+    height, width = place.shape[:2]
+    if height * picture.shape[1] <= len(picture) * width:  # What lies between should be small.
+        cv2.transpose(pooled(cv2.transpose(pooled(picture, height)), width), place)
+    else:
+        place[:] = np.atleast_3d(
+            pooled(cv2.transpose(pooled(cv2.transpose(picture), width)), height)
+        )
+
+
+def _interpolating(method: int) -> Callable[[Array, Array], object]:
+    return lambda picture, place: cv2.resize(picture, place.shape[1::-1], place, 0, 0, method)
+
+
+_WRITERS: Mapping[Method, Callable[[Array, Array], object]] = {
+    "nearest-exact": _nearest,
+    "area": _area,
+    "bilinear": _interpolating(cv2.INTER_LINEAR),
+    "bicubic": _interpolating(cv2.INTER_CUBIC),
+}
 
 
 def _slerp_along(x: Tensor, size: int, dim: int) -> Tensor:
@@ -66,11 +137,11 @@ def _slerp_along(x: Tensor, size: int, dim: int) -> Tensor:
     end = x.index_select(dim, (places.long() + 1).clamp(max=last))
     share = places.frac().view(-1, *[1] * (3 - dim))
 
-    start_unit, end_unit = functional.normalize(start), functional.normalize(end)
+    start_unit, end_unit = cell_directions(start), cell_directions(end)
     cosine = (start_unit * end_unit).sum(1, keepdim=True)
     angle = cosine.acos()
     turned = ((1 - share) * angle).sin() * start_unit + (share * angle).sin() * end_unit
-    length = start.norm(dim=1, keepdim=True).lerp(end.norm(dim=1, keepdim=True), share)
+    length = cell_lengths(start).lerp(cell_lengths(end), share)
     # The arc is undefined between parallel or opposite vectors.
     straight = torch.where(cosine > 0, start, start.lerp(end, share))
     return torch.where(cosine.abs() > 1 - 1e-5, straight, turned / angle.sin() * length)

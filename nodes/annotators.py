@@ -5,13 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-import torch
-
 from diffusion.annotators.kinds import KINDS, Kind, annotate, settings_of
 from diffusion.annotators.pictures import to_image, to_picture, with_short_side
 from diffusion.annotators.pose.people import Poses
 from diffusion.annotators.running import Networks
 from diffusion.errors import DiffusionError
+from diffusion.pixels import in_strips, stacked
 from graph import Choices, Port, Range, Widget, node
 from graph.folders import Folders, relative_name
 
@@ -141,9 +140,10 @@ def annotator(
         context.progress(index + 1, len(image))
     if keypoints:
         context.show("keypoints", keypoints)
-    batch = torch.stack(hints)
-    # Inpainting's holes are negative, and stay holes.
-    return Annotation(batch.where(batch < 0, 1 - batch) if invert else batch, tuple(keypoints))
+    batch = stacked(hints)
+    if invert:  # Inpainting's holes are negative, and stay holes.
+        batch = in_strips(lambda x: x.where(x < 0, 1 - x), batch)
+    return Annotation(batch, tuple(keypoints))
 
 
 @node("PixelPerfectResolution", category="control")

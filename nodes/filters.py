@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from diffusion.filters import BLENDS, blur, smoothed_canny
+from diffusion.filters import BLENDS, blur, sharpen, smoothed_canny
+from diffusion.pixels import in_strips
 from diffusion.resize import fit_batch
 from graph import Choices, Range, node
 
@@ -27,8 +28,8 @@ def image_blend(
     count = max(len(image1), len(image2))
     check_size(count, *image1.shape[1:3])
     image1, image2 = (fit_batch(x, count) for x in (image1, shaped_like(image1, image2, "bicubic")))
-    blended = BLENDS[blend_mode](image1, image2)
-    return image1.lerp(blended, blend_factor).clamp(0, 1)
+    blend = BLENDS[blend_mode]
+    return in_strips(lambda a, b: a.lerp(blend(a, b), blend_factor).clamp_(0, 1), image1, image2)
 
 
 @node("ImageBlur")
@@ -45,7 +46,7 @@ def image_sharpen(
     alpha: Annotated[float, Range(0, 5, 0.01), "0.1 doubles the fine detail."] = 1.0,
 ) -> Image:
     """Strengthen what a blur would remove."""
-    return image.add(image - blur(image, sharpen_radius, sigma), alpha=10 * alpha).clamp(0, 1)
+    return sharpen(image, sharpen_radius, sigma, gain=10 * alpha)
 
 
 @node("Canny")

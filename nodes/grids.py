@@ -34,9 +34,10 @@ def draw_grid(
     for index, caption in enumerate(captions):
         left, top = gap + index % columns * pitch[0], gap + index // columns * pitch[1]
         if cell := picture(index):
-            cell = cell.convert("RGBA")
+            cell = cell.convert("RGBA" if cell.has_transparency_data else "RGB")
             cell.thumbnail((width, height))
-            grid.paste(cell, (left + (width - cell.width) // 2, top + height - cell.height), cell)
+            corner = left + (width - cell.width) // 2, top + height - cell.height
+            grid.paste(cell, corner, cell if cell.mode == "RGBA" else None)
         for number, text in enumerate(caption):
             place = left + width // 2, top + height + number * line + 1
             pen.text(place, text, "black", font, anchor="ma")

@@ -9,11 +9,12 @@ from typing import Annotated, Literal, NamedTuple
 
 import torch
 
+from diffusion.pixels import Array, from_levels, stacked
 from diffusion.resize import mask_batch
 from graph import Context, Facts, File, Range, SavedFile, Widget, node
 from graph.folders import split_prefix
 
-from .picture_files import encode_png, read_picture
+from .picture_files import encode_png, read_frames
 from .ports import BatchSize, Image, Mask, Side
 from .sizes import check_given_size, check_size
 
@@ -30,8 +31,8 @@ class Picture(NamedTuple):
 @node("LoadImage")
 def load_image(context: Context, image: PictureFile) -> Picture:
     """Load a picture, upright. The frames of an animation become a batch."""
-    colours, alpha = read_picture(image, context.warn)
-    return Picture(colours, torch.zeros(len(colours), 64, 64) if alpha is None else 1 - alpha)
+    frames = read_frames(image, context.warn)
+    return Picture(stacked([from_levels(frame[..., :3]) for frame in frames]), _clear_part(frames))
 
 
 @node("LoadImageMask")
@@ -41,10 +42,19 @@ def load_image_mask(
     channel: Literal["alpha", "red", "green", "blue"] = "alpha",
 ) -> Mask:
     """Load one channel of a picture as a mask. With alpha, 1 is where it is transparent."""
-    picture = load_image(context, image)
+    frames = read_frames(image, context.warn)
     if channel == "alpha":
-        return picture.mask[:1]
-    return picture.image[:1, ..., ("red", "green", "blue").index(channel)].clone()
+        return _clear_part(frames)[:1]
+    return from_levels(frames[0][None, ..., ("red", "green", "blue").index(channel)])
+
+
+def _clear_part(frames: list[Array]) -> Mask:
+    has_alpha = any(frame.shape[2] == 4 for frame in frames)
+    masks = torch.zeros(len(frames), *(frames[0].shape[:2] if has_alpha else (64, 64)))
+    for frame, mask in zip(frames, masks, strict=True):
+        if frame.shape[2] == 4:
+            mask.fill_(1).sub_(from_levels(frame[..., 3]))
+    return masks
 
 
 def check_prefix(filename_prefix: str | Facts) -> dict[str, Facts]:
@@ -97,7 +107,8 @@ def empty_image(
 ) -> Image:
     """Make pictures of one colour."""
     check_size(batch_size, height, width)
-    return (torch.tensor(list(color.to_bytes(3))) / 255).repeat(batch_size, height, width, 1)
+    row = (torch.tensor(list(color.to_bytes(3))) / 255).repeat(width, 1)
+    return row.expand(batch_size, height, width, 3).contiguous()
 
 
 @node("ImageInvert")

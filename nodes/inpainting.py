@@ -9,9 +9,10 @@ from torch.nn import functional
 
 from diffusion.autoencoding import encode, encoded_part
 from diffusion.conditioning import Conditioning
-from diffusion.filters import fade_inwards
+from diffusion.filters import fade_inwards, widen
 from diffusion.latent import CELL, Latent
 from diffusion.models import Model, Vae
+from diffusion.pixels import lerp_by_mask
 from diffusion.resize import fit_batch, mask_batch, resize_mask
 from diffusion.sampling.masking import DifferentialModel
 from graph import Range, node
@@ -51,13 +52,8 @@ def vae_encode_for_inpaint(
     """Erase the masked part and encode the rest, for a sampler at denoise 1."""
     pixels, mask = _trimmed(pixels, mask)
     hole = mask.round()
-    grown = hole
-    if grow_mask_by:
-        for window in ((grow_mask_by, 1), (1, grow_mask_by)):
-            padding = [side // 2 for side in window]
-            grown = functional.max_pool2d(grown, window, stride=1, padding=padding)
-        grown = grown[:, : hole.shape[1], : hole.shape[2]]
-    return Latent(encode(context.engine, vae, _erased(pixels, hole)), grown, hole_is_blank=True)
+    samples = _encoded(context, vae, _erased(pixels, hole))
+    return Latent(samples, widen(hole, grow_mask_by), hole_is_blank=True)
 
 
 @node("InpaintModelConditioning")
@@ -72,8 +68,8 @@ def inpaint_model_conditioning(
 ) -> Prepared:
     """Show an inpainting model the hole, but start from the whole picture: any denoise works."""
     pixels, mask = _trimmed(pixels, mask)
-    source = Latent(encode(context.engine, vae, _erased(pixels, mask)), mask)
-    latent = Latent(encode(context.engine, vae, pixels), mask if noise_mask else None)
+    source = Latent(_encoded(context, vae, _erased(pixels, mask)), mask)
+    latent = Latent(_encoded(context, vae, pixels), mask if noise_mask else None)
     return Prepared(amended(positive, source=source), amended(negative, source=source), latent)
 
 
@@ -82,7 +78,7 @@ def instruct_pix_to_pix_conditioning(
     context: Context, positive: Conditioning, negative: Conditioning, vae: Vae, pixels: Image
 ) -> Prepared:
     """Show an editing model the picture that the prompt's instruction is about."""
-    source = Latent(encode(context.engine, vae, pixels))
+    source = Latent(_encoded(context, vae, pixels))
     latent = Latent(torch.zeros_like(source.samples))
     return Prepared(amended(positive, source=source), amended(negative, source=source), latent)
 
@@ -113,7 +109,7 @@ def paste_back(
         )
     weight = fade_inwards(resize_mask(mask, *result.shape[1:3])[:, 0], feather)
     over = fit_batch(with_channels_of(original, repainted), count)
-    under.lerp_(over, fit_batch(weight[part], count)[..., None])
+    lerp_by_mask(under, over, fit_batch(weight[part], count))
     return result
 
 
@@ -137,13 +133,18 @@ def image_pad_for_outpaint(
             bool(after) * (1 - (length - places) / feathering),
         ).clamp(min=0)
 
-    inside = torch.zeros(height, width)
+    mask = torch.ones(1, top + height + bottom, left + width + right)
+    inside = mask[0, top : top + height, left : left + width]
     if 0 < 2 * feathering < min(height, width):
-        inside = nearness(height, top, bottom)[:, None].maximum(nearness(width, left, right)) ** 2
-    return Padded(
-        functional.pad(image, (0, 0, left, right, top, bottom), value=0.5),
-        functional.pad(inside[None], (left, right, top, bottom), value=1.0),
-    )
+        down, across = nearness(height, top, bottom) ** 2, nearness(width, left, right) ** 2
+        torch.maximum(down[:, None], across, out=inside)
+    else:
+        inside.zero_()
+    return Padded(functional.pad(image, (0, 0, left, right, top, bottom), value=0.5), mask)
+
+
+def _encoded(context: Context, vae: Vae, pixels: Tensor) -> Tensor:
+    return encode(context.engine, vae, pixels, None, context.check_cancelled)
 
 
 def _trimmed(pixels: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:

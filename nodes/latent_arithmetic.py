@@ -5,10 +5,9 @@ from typing import Annotated
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from diffusion.latent import CELL, Latent
-from diffusion.resize import Method, fit_batch, resize
+from diffusion.resize import Method, cell_directions, cell_lengths, fit_batch, resize
 from graph import Range, node
 
 from .ports import Fraction
@@ -32,9 +31,9 @@ def latent_blend(samples1: Latent, samples2: Latent, blend_factor: Share = 0.5) 
 def latent_interpolate(samples1: Latent, samples2: Latent, ratio: Share = 1.0) -> Latent:
     """Mix the directions of two latents' cells, and their lengths apart, so contrast is kept."""
     first, second = samples1.samples, _shaped_like(samples1, samples2)
-    direction = functional.normalize(second).lerp(functional.normalize(first), ratio)
-    length = second.norm(dim=1, keepdim=True).lerp(first.norm(dim=1, keepdim=True), ratio)
-    return replace(samples1, samples=functional.normalize(direction) * length)
+    direction = cell_directions(cell_directions(second).lerp(cell_directions(first), ratio))
+    length = cell_lengths(second).lerp(cell_lengths(first), ratio)
+    return replace(samples1, samples=direction * length)
 
 
 @node("LatentAdd", category="latents")

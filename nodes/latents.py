@@ -116,9 +116,9 @@ def latent_composite(
     mask: Annotated[Mask | None, "Where the source shows."] = None,
 ) -> Latent:
     """Lay one latent over another."""
-    base, layer = destination.samples, source.samples
+    base, layer = (latent.samples.movedim(1, -1) for latent in (destination, source))
     laid = composite(base, layer, y // CELL, x // CELL, mask, resize_source, feather // CELL)
-    return replace(destination, samples=laid)
+    return replace(destination, samples=laid.movedim(-1, 1))
 
 
 @node("LatentFromBatch")

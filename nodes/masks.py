@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Literal
 
+import cv2
 import torch
 from torch import Tensor
 
-from diffusion.compositing import overlay, ramps
+from diffusion.compositing import overlap, ramps
 from diffusion.filters import grow
+from diffusion.pixels import in_strips, merged, strips
 from diffusion.resize import fit_batch, mask_batch, resize_mask
 from graph import Choices, Range, Widget, node
 
@@ -36,7 +38,7 @@ def solid_mask(value: Fraction = 1.0, width: Side = 512, height: Side = 512) -> 
 @node("MaskToImage")
 def mask_to_image(mask: Mask) -> Image:
     """Show a mask as a grey picture."""
-    return mask_batch(mask)[..., None].repeat(1, 1, 1, 3)
+    return mask_batch(mask)[..., None].expand(-1, -1, -1, 3)
 
 
 @node("ImageToMask")
@@ -52,8 +54,9 @@ def image_to_mask(image: Image, channel: Literal["red", "green", "blue", "alpha"
 @node("JoinImageWithAlpha")
 def join_image_with_alpha(image: Image, alpha: Annotated[Mask, "1 is transparent."]) -> Image:
     """Give pictures an alpha channel, which SaveImage keeps."""
-    opacity = 1 - resize_mask(fit_batch(mask_batch(alpha), len(image)), *image.shape[1:3])
-    return torch.cat([image[..., :3].expand(-1, -1, -1, 3), opacity.movedim(1, -1)], dim=-1)
+    masks = resize_mask(fit_batch(mask_batch(alpha), len(image)), *image.shape[1:3])[:, 0]
+    colours = image[..., :3].expand(-1, -1, -1, 3)
+    return in_strips(lambda rgb, mask: merged(rgb, 1 - mask), colours, masks)
 
 
 @node("ImageColorToMask")
@@ -61,8 +64,13 @@ def image_color_to_mask(
     image: Image, color: Annotated[int, Range(0, 0xFFFFFF), Widget("color")] = 0
 ) -> Mask:
     """Mask the pixels that have exactly this colour."""
-    levels = (image[..., :3].clamp(0, 1) * 255).round()
-    return (levels == torch.tensor(list(color.to_bytes(3)))).all(-1).float()
+    wanted = tuple(color.to_bytes(3))
+
+    def matches(strip: Tensor) -> Tensor:
+        levels = (strip.float() * 255).clamp_(0, 255).round_().numpy()
+        return torch.from_numpy(cv2.inRange(levels, wanted, wanted)) / 255
+
+    return in_strips(matches, image[..., :3].expand(-1, -1, -1, 3))
 
 
 @node("InvertMask")
@@ -74,7 +82,7 @@ def invert_mask(mask: Mask) -> Mask:
 @node("ThresholdMask")
 def threshold_mask(mask: Mask, value: Fraction = 0.5) -> Mask:
     """1 where a mask is above the value, and 0 elsewhere."""
-    return (mask > value).float()
+    return torch.gt(mask, value, out=torch.empty(mask.shape))
 
 
 @node("CropMask")
@@ -106,7 +114,7 @@ def feather_mask(
         return ramps(length, min(rise, length), 0) * ramps(length, 0, min(fall, length)).roll(1)
 
     height, width = mask.shape[-2:]
-    return mask_batch(mask) * torch.outer(fade(height, top, bottom), fade(width, left, right))
+    return (mask_batch(mask) * fade(height, top, bottom)[:, None]).mul_(fade(width, left, right))
 
 
 @node("MaskComposite")
@@ -118,5 +126,9 @@ def mask_composite(
     operation: Annotated[str, Choices(lambda: OPERATIONS)] = "multiply",
 ) -> Mask:
     """Combine two masks where the source covers the destination."""
-    combined = overlay(mask_batch(destination), mask_batch(source), y, x, OPERATIONS[operation])
-    return combined.clamp(0, 1)
+    result = mask_batch(destination).clone()
+    under, over = overlap(result, mask_batch(source), y, x)
+    for plane, other in zip(under, over, strict=True):
+        for rows in strips(*plane.shape):
+            plane[rows] = OPERATIONS[operation](plane[rows], other[rows])
+    return result.clamp_(0, 1)

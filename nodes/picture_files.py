@@ -4,13 +4,13 @@ import struct
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
+import cv2
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 from torch import Tensor
+
+from diffusion.pixels import Array, strips, to_levels
 
 MAX_FILE_PIXELS = 2**27
 """Over all frames: 134 megapixels, which take 1.6 GB as floats."""
@@ -20,18 +20,16 @@ FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "JPEG2000", "PPM
 _HEADER_END = 33
 """A PNG's signature and header chunk, after which text may go."""
 
-Pixels = NDArray[np.float32]
-
 
 class _TooLarge(Exception):
     pass
 
 
-def read_picture(path: Path, warn: Callable[[str], None]) -> tuple[Tensor, Tensor | None]:
-    """Upright RGB frames from 0 to 1, and their opacity if any frame has one."""
+def read_frames(path: Path, warn: Callable[[str], None]) -> list[Array]:
+    """Upright, as [height, width, RGB or RGBA]: bytes, or floats up to 1 where a file is deeper."""
     try:
         with Image.open(path, formats=FORMATS) as file:
-            frames = _frames(file, path.name, warn)
+            return _frames(file, path.name, warn)
     except (_TooLarge, Image.DecompressionBombError):
         limit = MAX_FILE_PIXELS // 10**6
         raise ValueError(f"{path.name} has over {limit} megapixels. Scale it down.") from None
@@ -39,28 +37,17 @@ def read_picture(path: Path, warn: Callable[[str], None]) -> tuple[Tensor, Tenso
         raise ValueError(f"{path.name} is not a picture in any of {', '.join(FORMATS)}.") from None
     except (OSError, SyntaxError, EOFError, ValueError, struct.error) as error:
         raise ValueError(f"{path.name} cannot be read: {error}. Copy or save it again.") from error
-    colours = torch.from_numpy(np.stack([colour for colour, _ in frames]))
-    if all(alpha is None for _, alpha in frames):
-        return colours, None
-    opaque = np.ones(colours.shape[1:3], np.float32)
-    return colours, torch.from_numpy(np.stack([opaque if a is None else a for _, a in frames]))
-
-
-def to_levels(picture: Tensor) -> NDArray[np.uint8]:
-    """Truncated and not rounded, as in ComfyUI."""
-    return picture.detach().float().mul(255).clamp_(0, 255).to(torch.uint8).cpu().numpy()
 
 
 def encode_png(picture: Tensor, text: Mapping[str, str]) -> bytes:
     """One [height, width, channels] picture."""
+    levels: Array = to_levels(picture)
+    if (channels := levels.shape[2]) > 1:
+        order = cv2.COLOR_RGB2BGR if channels == 3 else cv2.COLOR_RGBA2BGRA
+        for rows in strips(*levels.shape[:2]):
+            levels[rows] = cv2.cvtColor(levels[rows], order)
     # OpenCV's default encoder is over twice as fast as Pillow at level 1, and no larger.
-    import cv2
-
-    levels: NDArray[Any] = to_levels(picture)
-    if levels.shape[2] > 1:
-        order = cv2.COLOR_RGB2BGR if levels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
-        levels = cv2.cvtColor(levels, order)
-    png = cv2.imencode(".png", levels)[1].tobytes()
+    png = cv2.imencode(".png", levels)[1].data
     chunks = [_text_chunk(key, value) for key, value in text.items()]
     return b"".join([png[:_HEADER_END], *chunks, png[_HEADER_END:]])
 
@@ -70,17 +57,17 @@ def _text_chunk(key: str, text: str) -> bytes:
     return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
 
-def _frames(
-    file: Image.Image, name: str, warn: Callable[[str], None]
-) -> list[tuple[Pixels, Pixels | None]]:
-    frames: list[tuple[Pixels, Pixels | None]] = []
+def _frames(file: Image.Image, name: str, warn: Callable[[str], None]) -> list[Array]:
+    frames: list[Array] = []
     pixels = 0
     for frame in ImageSequence.Iterator(file):
         pixels += frame.width * frame.height
         if pixels > MAX_FILE_PIXELS:
             raise _TooLarge
-        upright = ImageOps.exif_transpose(frame)
-        if frames and frames[0][0].shape[:2] != (upright.height, upright.width):
+        frame.load()  # This turns a TIFF upright, and finds a PNG's late tags.
+        is_turned = frame.getexif().get(ExifTags.Base.Orientation, 1) != 1
+        upright = ImageOps.exif_transpose(frame) if is_turned else frame
+        if frames and frames[0].shape[:2] != (upright.height, upright.width):
             warn(f"{name} has frames of other sizes than its first, which are left out.")
         elif upright.mode.startswith(("I", "F")):
             frames.append(_deep_grey(upright, name, warn))
@@ -92,16 +79,15 @@ def _frames(
     return frames
 
 
-def _eight_bit(frame: Image.Image) -> tuple[Pixels, Pixels | None]:
+def _eight_bit(frame: Image.Image) -> Array:
     mode = "RGBA" if frame.has_transparency_data else "RGB"
-    values = np.asarray(frame.convert(mode), np.float32)
-    values /= 255
-    return values[..., :3], values[..., 3] if mode == "RGBA" else None
+    levels = np.empty((frame.height, frame.width, len(mode)), np.uint8)
+    for rows in strips(frame.height, frame.width):
+        levels[rows] = np.asarray(frame.crop((0, rows.start, frame.width, rows.stop)).convert(mode))
+    return levels
 
 
-def _deep_grey(
-    frame: Image.Image, name: str, warn: Callable[[str], None]
-) -> tuple[Pixels, Pixels | None]:
+def _deep_grey(frame: Image.Image, name: str, warn: Callable[[str], None]) -> Array:
     """16-bit, 32-bit and floating-point greys, which Pillow's own conversion would clip."""
     levels = np.asarray(frame, np.float32)
     if not np.isfinite(levels).all():
@@ -114,5 +100,5 @@ def _deep_grey(
         warn(f"{name} has values from {low:g} to {high:g}, which were scaled to black and white.")
         grey = (levels - low) / (high - low or 1)
     key = frame.info.get("transparency")
-    alpha = None if key is None else (levels != key).astype(np.float32)
-    return np.repeat(grey[..., None], 3, axis=2), alpha
+    alpha = [] if key is None else [levels != key]
+    return np.stack([grey, grey, grey, *alpha], axis=2)

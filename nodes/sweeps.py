@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import PIL.Image
-import torch
 
+from diffusion.pixels import from_levels, to_levels
 from graph import Context, Facts, Folders, Range, Widget, node
 from graph.files import stamp
 from graph.folders import relative_name
@@ -17,7 +17,6 @@ from graph.reading import parse_json
 
 from .grids import draw_grid
 from .images import load_image, with_channels
-from .picture_files import to_levels
 from .ports import Image, Mask
 from .sizes import MAX_PIXELS
 
@@ -93,10 +92,9 @@ def image_grid(
     size = max(each.shape[1] for each in pictures), max(each.shape[0] for each in pictures)
 
     def cell(index: int) -> PIL.Image.Image:
-        levels = to_levels(pictures[index])
-        return PIL.Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
+        return PIL.Image.fromarray(to_levels(pictures[index].squeeze(2)))
 
-    return torch.from_numpy(np.array(draw_grid(cell, labels, size, columns)))[None] / 255
+    return from_levels(np.asarray(draw_grid(cell, labels, size, columns)))[None]
 
 
 def _names(folders: Folders, folder: str, start: int, limit: int) -> list[str]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from diffusion.compositing import composite
-from diffusion.resize import Method, resize
+from diffusion.resize import Method, resize_pictures
 from graph import Range, node
 
 from .ports import MAX_SIDE, BatchSize, Image, Mask, Side
@@ -60,6 +60,7 @@ def image_crop(
 ) -> Image:
     """Cut out a rectangle, or as much of it as lies in the picture."""
     top, left = min(y, image.shape[1] - 1), min(x, image.shape[2] - 1)
+    # A view would keep the whole picture in the cache.
     return image[:, top : top + height, left : left + width].clone()
 
 
@@ -85,8 +86,7 @@ def image_composite_masked(
     mask: Annotated[Mask | None, "Where the source shows."] = None,
 ) -> Image:
     """Lay one picture over another."""
-    layer = with_channels_of(destination, source).movedim(-1, 1)
-    return composite(destination.movedim(-1, 1), layer, y, x, mask, resize_source).movedim(1, -1)
+    return composite(destination, with_channels_of(destination, source), y, x, mask, resize_source)
 
 
 @node("ImageBatch")
@@ -122,9 +122,10 @@ def with_channels_of(model: Tensor, image: Tensor) -> Tensor:
     """Spreads a grey over the colours, and drops alpha or adds an opaque one."""
     if image.shape[-1] == 1:
         image = image.expand(-1, -1, -1, 3)
-    return functional.pad(image, (0, model.shape[-1] - image.shape[-1]), value=1.0)
+    missing = model.shape[-1] - image.shape[-1]
+    return functional.pad(image, (0, missing), value=1.0) if missing else image
 
 
 def _resized(image: Tensor, height: int, width: int, method: Method, crop: bool) -> Tensor:
     check_size(len(image), height, width)
-    return resize(image.movedim(-1, 1), height, width, method, crop).movedim(1, -1)
+    return resize_pictures(image, height, width, method, crop)

@@ -1,6 +1,6 @@
 """Hints made of lines, which are white on black."""
 
-from functools import partial
+from functools import partial, reduce
 
 import cv2
 import numpy as np
@@ -48,14 +48,12 @@ def canny(picture: Picture, low_threshold: int = 100, high_threshold: int = 200)
 
 def scribble(picture: Picture, threshold: float = 127) -> Picture:
     """The ink of a drawing on white paper."""
-    return white_where(_least_channel(picture) < threshold)
+    return white_where(reduce(np.minimum, cv2.split(picture)) < threshold)
 
 
 def xdog(picture: Picture, threshold: float = 32) -> Picture:
     """A scribble from a difference of Gaussians."""
-    values = picture.astype(np.float32)
-    darkness = _least_channel(_blur(values, 5) - _blur(values, 0.5))
-    return white_where(2 * np.ceil(darkness) > threshold)
+    return white_where(_darkness(picture, 5, 0.5) > threshold // 2)
 
 
 def hed(
@@ -145,8 +143,7 @@ def line_art(
 
 def standard_line_art(picture: Picture, sigma: float = 6, threshold: float = 8) -> Picture:
     """Whatever is darker than its surroundings, scaled so that a typical line is mid-grey."""
-    values = picture.astype(np.float32)
-    darkness = _least_channel(_blur(values, sigma) - values)
+    darkness = _darkness(picture, sigma, 0)
     lines = darkness[darkness > threshold]
     typical = max(16.0, float(np.median(lines)) if lines.size else 0.0)
     return to_bytes(darkness / typical * 127)
@@ -156,7 +153,11 @@ def _blur(values: Map, sigma: float) -> Map:
     return cv2.GaussianBlur(values, (0, 0), sigma) if sigma else values
 
 
-def _least_channel(values: Map) -> Map:
-    """Many times faster than a reduction over so short an axis."""
-    least: Map = np.minimum(np.minimum(values[..., 0], values[..., 1]), values[..., 2])
+def _darkness(picture: Picture, wide: float, narrow: float) -> Map:
+    """How far a narrow blur lies below a wide one, in the channel where that is least."""
+    least = np.full(picture.shape[:2], np.inf, np.float32)
+    for channel in cv2.split(picture):
+        values = channel.astype(np.float32)
+        difference = cv2.subtract(_blur(values, wide), _blur(values, narrow), values)
+        np.minimum(least, difference, out=least)
     return least

@@ -3,7 +3,15 @@
 import cv2
 import numpy as np
 
-from diffusion.annotators.pictures import Map, Picture, fit, fit_drawing, white_where
+from diffusion.annotators.pictures import (
+    Map,
+    Picture,
+    fit,
+    fit_drawing,
+    white_where,
+    with_three_channels,
+)
+from diffusion.pixels import from_levels
 
 LUMINANCE = np.array([[0.2125, 0.7154, 0.0721]], np.float32)
 SHUFFLE_CELL = 256
@@ -55,11 +63,14 @@ def shuffle(picture: Picture, seed: int = 0) -> Picture:
 
 
 def inpaint(picture: Picture, mask: Map | None = None) -> Map:
-    return np.where(_hole(picture, mask)[..., None], np.float32(HOLE), picture / np.float32(255))
+    hint = from_levels(picture).numpy()
+    holes = with_three_channels(_hole(picture, mask).view(np.uint8)).view(bool)
+    np.copyto(hint, HOLE, where=holes)
+    return hint
 
 
 def inpaint_black(picture: Picture, mask: Map | None = None) -> Picture:
-    return picture & ~white_where(_hole(picture, mask))[..., None]
+    return cv2.copyTo(picture, white_where(~_hole(picture, mask)))
 
 
 def outpaint(picture: Picture, mask: Map | None = None) -> Picture:
@@ -70,7 +81,7 @@ def outpaint(picture: Picture, mask: Map | None = None) -> Picture:
 def _hole(picture: Picture, mask: Map | None) -> Map:
     """Where the mask is set or, without one, a centred box of half the picture's sides."""
     if mask is not None:
-        return fit(mask.astype(np.float32), picture) > 0.5
+        return fit(mask.astype(np.float32, copy=False), picture) > 0.5
     height, width = picture.shape[:2]
     hole = np.zeros((height, width), bool)
     hole[height // 4 : height - height // 4, width // 4 : width - width // 4] = True

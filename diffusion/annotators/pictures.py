@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from diffusion.errors import DiffusionError
+from diffusion.pixels import from_levels, in_strips, to_levels
 
 Picture = NDArray[Any]
 """uint8 [height, width, RGB], or [height, width] for grey."""
@@ -22,16 +23,21 @@ MAX_PIXELS = 16384**2
 
 def to_picture(image: Tensor) -> Picture:
     """From [height, width, channels] between 0 and 1. Transparent parts become white."""
-    if image.shape[2] in (2, 4):
-        image, alpha = image[..., :-1], image[..., -1:]
-        image = image * alpha + (1 - alpha)
-    return (image * 255).clamp_(0, 255).byte().expand(-1, -1, 3).contiguous().numpy()
+    return with_three_channels(to_levels(on_white(image).squeeze(2)))
+
+
+def on_white(image: Tensor) -> Tensor:
+    """[height, width, channels] without its alpha."""
+    if image.shape[2] not in (2, 4):
+        return image
+    return in_strips(lambda x: x[..., :-1] * x[..., -1:] + (1 - x[..., -1:]), image[None])[0]
 
 
 def to_image(hint: Picture | Map) -> Tensor:
     """To [height, width, RGB]. A float hint is in its final units already."""
-    image = torch.from_numpy(with_three_channels(hint))
-    return image.float() if image.is_floating_point() else image / 255
+    if hint.dtype.kind == "f":
+        return torch.from_numpy(with_three_channels(hint)).float()
+    return from_levels(with_three_channels(hint))
 
 
 def with_three_channels(picture: Picture) -> Picture:

@@ -75,7 +75,11 @@ def bounding_boxes(picture: Picture, boxes: str = "") -> Picture:
         )
     canvas = np.zeros_like(picture)
     for name, rows, columns in sorted(map(_read_box, lines), key=_area, reverse=True):
-        canvas[rows, columns] = tuple(bytes.fromhex(COCO_COLORS[name]))
+        box = canvas[rows, columns]
+        # A whole row at a time is many times faster than a pixel.
+        box[:] = np.tile(
+            np.frombuffer(bytes.fromhex(COCO_COLORS[name]), np.uint8), (box.shape[1], 1)
+        )
     return canvas
 
 

@@ -5,13 +5,26 @@ import pytest
 import torch
 from PIL import Image
 
-from diffusion.resize import crop_to_aspect, fit_batch, resize
+from diffusion.resize import crop_to_aspect, fit_batch, resize, resize_pictures
 
 
 def test_cropping_keeps_the_centre():
     x = torch.arange(12.0).expand(1, 1, 4, 12)
     assert resize(x, 4, 4, "nearest-exact", crop=True)[0, 0, 0].tolist() == [4, 5, 6, 7]
     assert crop_to_aspect(x, 1, 5000).shape == (1, 1, 2, 12)
+
+
+@pytest.mark.parametrize("method", ["nearest-exact", "bilinear", "area", "bicubic"])
+def test_pictures_resize_as_in_torch(method):
+    random = np.random.default_rng(0)
+    for _ in range(100):
+        rows, columns, height, width = random.choice([1, 2, 3, 6, 12, 25, 61], 4).tolist()
+        image = torch.from_numpy(random.random((2, rows, columns, random.integers(1, 6)), "f"))
+        expected = torch.nn.functional.interpolate(
+            image.movedim(-1, 1), (height, width), mode=method
+        )
+        ours = resize_pictures(image, height, width, method)
+        torch.testing.assert_close(ours, expected.movedim(1, -1), atol=2e-5, rtol=0)
 
 
 def test_bislerp_turns_vectors_and_fades_their_length():

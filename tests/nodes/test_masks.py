@@ -8,9 +8,10 @@ from tests.studio import random
 
 
 @pytest.mark.parametrize("tapered", [True, False])
-@pytest.mark.parametrize("expand", [-2, 0, 3])
-def test_growing_matches_scipy(expand, tapered):
-    mask = random(2, 20, 17)
+@pytest.mark.parametrize("expand", [-37, -2, 0, 3, 17, 70])
+@pytest.mark.parametrize("size", [(1, 1), (3, 120), (90, 100)])
+def test_growing_matches_scipy(expand, tapered, size):
+    mask = random(2, *size)
     expected, footprint = mask.numpy(), ndimage.generate_binary_structure(2, 1 if tapered else 2)
     change = ndimage.grey_dilation if expand > 0 else ndimage.grey_erosion
     for _ in range(abs(expand)):
