@@ -29,6 +29,8 @@ def read_file(path: Path, registry: Registry) -> Workflow:
 def read_bytes(data: bytes, registry: Registry) -> Workflow:
     if len(data) > MAX_FILE_BYTES:
         raise malformed(f"The file is over {MAX_FILE_BYTES >> 20} MB, too large for a workflow.")
+    if not data:
+        raise malformed("The file is empty. Save or send the workflow again.")
     if is_picture(data):
         return _read_picture(data, registry)
     return read_document(parse_json(data), registry)

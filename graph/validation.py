@@ -99,10 +99,14 @@ class _Validator:
                 self.report("unknown_node", f"Unknown type {brief(node.type)}.{advice}", node_id)
         for target in wanted:
             if target not in self.nodes:
-                self.report("no_outputs", f"There is no node {brief(target)} to run.")
+                advice = self.suggest_node(target)
+                self.report("no_outputs", f"There is no node {brief(target)} to run.{advice}")
         if not wanted and not self.problems:
             self.report("no_outputs", "Nothing is saved or shown. Add a node such as SaveImage.")
         return not self.problems
+
+    def suggest_node(self, wrong: str) -> str:
+        return suggest(wrong, self.nodes) if len(self.nodes) < 1000 else ""
 
     def ancestry(self, node_ids: Iterable[str]) -> set[str]:
         found = set(node_ids)
@@ -214,7 +218,7 @@ class _Validator:
             # Cache keys are made before anything runs, and must cover the file's contents.
             raise BadValue("bad_link", "A file cannot come by a link. Give its name.")
         if link.node not in self.nodes:
-            advice = suggest(link.node, self.nodes) if len(self.nodes) < 1000 else ""
+            advice = self.suggest_node(link.node)
             raise BadValue("bad_link", f"There is no node {brief(link.node)} to link to.{advice}")
         if (origin := self.registry.get(self.nodes[link.node].type)) is None:
             return None

@@ -45,11 +45,12 @@ class Workflow:
             raise malformed(f"The workflow has over {MAX_NODES:,} nodes. Split it up.")
 
     def with_inputs(self, values: Mapping[str, Any]) -> Self:
-        """A copy with the inputs at "node.input" replaced."""
+        """A copy with the inputs at "node.input" replaced. A link may be written as in a file."""
         nodes = dict(self.nodes)
         for address, value in values.items():
             node_id, name = self.locate(address)
-            nodes[node_id] = replace(nodes[node_id], inputs={**nodes[node_id].inputs, name: value})
+            inputs = {**nodes[node_id].inputs, name: _link(value) or value}
+            nodes[node_id] = replace(nodes[node_id], inputs=inputs)
         return replace(self, nodes=nodes)
 
     def locate(self, address: str) -> tuple[str, str]:
@@ -77,9 +78,11 @@ _JSON_NAMES: Mapping[type, str] = {str: "text", dict: "an object", list: "a list
 def from_document(document: Mapping[str, Any]) -> Workflow:
     """Read our format. Only its shape is checked here; `validate` checks the meaning."""
     if (version := document.get("sfumato")) != FORMAT_VERSION:
+        is_newer = isinstance(version, int) and version > FORMAT_VERSION
+        cure = "Update Sfumato." if is_newer else f'Write "sfumato": {FORMAT_VERSION}.'
         raise malformed(
             f"The workflow has format version {brief(version)}, and this Sfumato reads "
-            f"{FORMAT_VERSION}. Update Sfumato if the file is newer."
+            f"{FORMAT_VERSION}. {cure}"
         )
     _check_fields(document, _WORKFLOW_FIELDS, required="nodes")
     nodes: dict[str, Node] = {}
@@ -124,12 +127,17 @@ def _read_node(node_id: str, entry: Any) -> Node:
             continue
         if value.keys() == {"value"}:
             inputs[name] = value["value"]
-        elif value.keys() == {"from"} and isinstance(value["from"], str) and "." in value["from"]:
-            inputs[name] = Link(*value["from"].rsplit(".", 1))
+        elif link := _link(value):
+            inputs[name] = link
         else:
             message = f'Write a link as {{"from": "node.output"}}, not {brief(value)}.'
             raise malformed(message, node_id, name)
     return Node(entry["type"], inputs, entry.get("title"), mode)
+
+
+def _link(value: Any) -> Link | None:
+    source = value.get("from") if isinstance(value, dict) and len(value) == 1 else None
+    return Link(*source.rsplit(".", 1)) if isinstance(source, str) and "." in source else None
 
 
 def _write_node(node: Node) -> dict[str, Any]:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from nodes.ports import Mask as Mask
     from nodes.ports import Seed as Seed
     from sfumato.runner import JobError as JobError
+    from sfumato.runner import Result as Result
     from sfumato.runner import Runner as Runner
     from sfumato.runner import run as run
 
@@ -45,7 +46,7 @@ _NAMES_BY_MODULE = {
     "nodes.annotators": ["AnnotatorKind"],
     "nodes.context": ["Context"],
     "nodes.ports": ["Image", "Mask", "Seed"],
-    "sfumato.runner": ["JobError", "Runner", "run"],
+    "sfumato.runner": ["JobError", "Result", "Runner", "run"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

@@ -1,5 +1,6 @@
 """The user's folders on disk."""
 
+import itertools
 import os
 import secrets
 import shlex
@@ -61,10 +62,11 @@ class DiskFolders:
             **{kind: standard_paths(self.base, kind) for kind in MODEL_KINDS},
         }
         beside = self.base / "extra_model_paths.yaml"
-        for file in [*[beside] * beside.exists(), *map(absolute, settings.extra_model_paths)]:
-            for kind, folder, is_default in read_extra_paths(file):
-                paths = self._paths.setdefault(kind, standard_paths(self.base, kind))
-                paths.insert(0 if is_default else len(paths), folder)
+        files = [*[beside] * beside.exists(), *map(absolute, settings.extra_model_paths)]
+        self._extra = [extra for file in files for extra in read_extra_paths(file)]
+        for kind, folder, is_default in self._extra:
+            paths = self._paths.setdefault(kind, standard_paths(self.base, kind))
+            paths.insert(0 if is_default else len(paths), folder)
         self._listings: dict[str, Listing] = {}
         self._numbering = Numbering()
         self._run = secrets.token_hex(3)
@@ -104,7 +106,14 @@ class DiskFolders:
         folders = " or ".join(map(str, [first, *filter(Path.is_dir, others)]))
         command = self.download_command(kind, name)
         cure = f"Put it in {folders}" + f", or run `{command}`" * bool(command)
-        raise MissingFileError(f"There is no file {brief(name)}. {cure}.")
+        message = f"There is no file {brief(name)}. {cure}. {self.absences(kind)}"
+        raise MissingFileError(message.rstrip())
+
+    def absences(self, *kinds: str) -> str:
+        """A sentence on the extra folders of these kinds that are misspelt or unplugged, if any."""
+        named = (extra.folder for extra in self._extra if extra.kind in kinds)
+        absent = ", ".join(map(str, itertools.filterfalse(os.path.isdir, named)))
+        return absent and f"These extra model paths do not exist: {absent}."
 
     def download_command(self, kind: str, name: str) -> str | None:
         """What to type in this system's shell to get a file, if it is a known one."""

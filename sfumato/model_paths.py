@@ -45,7 +45,8 @@ def standard_paths(base: Path, kind: str) -> list[Path]:
 
 def read_extra_paths(file: Path) -> Iterator[ExtraPath]:
     try:
-        sections = yaml.safe_load(file.read_bytes()) or {}
+        with file.open("rb") as stream:
+            sections = yaml.safe_load(stream) or {}
     except yaml.YAMLError as error:
         raise ValueError(f"{file} is not valid YAML: {error}") from None
     if not isinstance(sections, dict) or not all(

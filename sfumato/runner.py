@@ -5,8 +5,10 @@ import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
+
+import numpy as np
 
 from executor.events import Observer
 from executor.jobs import Job, Outcome
@@ -49,7 +51,7 @@ class Runner:
     """Keeps models loaded and results cached between runs. It takes the fields of `Settings`."""
 
     def __init__(self, **settings: Any) -> None:
-        self.environment = build_environment(Settings(**settings))
+        self.environment = build_environment(Settings.chosen(**settings))
         self.worker = LocalWorker(self.environment)
 
     def run(
@@ -68,7 +70,8 @@ class Runner:
             workflow = read_file(workflow_file(workflow), registry)
         elif not isinstance(workflow, Workflow):
             workflow = read_bytes(json.dumps(workflow).encode(), registry)
-        workflow = workflow.with_inputs(inputs or {})
+        workflow = workflow.with_inputs({at: _plain(each) for at, each in (inputs or {}).items()})
+        targets = [targets] if isinstance(targets, str) else targets
         validate(workflow, registry, folders, targets).require_valid()
         outcome = self.worker.run(Job(workflow, targets), Observer(), threading.Event())
         for notice in outcome.warnings:
@@ -86,6 +89,13 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _plain(value: Any) -> Any:
+    """Scripts get their numbers from NumPy and their names from pathlib."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.as_posix() if isinstance(value, PurePath) else value
 
 
 def run(

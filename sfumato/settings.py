@@ -1,11 +1,13 @@
 """What the user may choose about a worker."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 DEFAULT_BASE = Path("~/sfumato")
+_FROM_VARIABLES = ("base_directory", "input_directory", "output_directory", "device", "precision")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,21 @@ class Settings:
     """For the results of nodes. By default an eighth of the memory, and at most 8 GB."""
     model_megabytes: int | None = None
     """For loaded weights. By default 60% of the device's memory."""
+
+    @classmethod
+    def chosen(cls, **given: Any) -> Self:
+        """What is not given, or is None, comes from the `SFUMATO_` variables of the commands."""
+        values: dict[str, Any] = {
+            name: value
+            for name in _FROM_VARIABLES
+            if (value := os.getenv(f"SFUMATO_{name.upper()}"))
+        }
+        if files := os.getenv("SFUMATO_EXTRA_MODEL_PATHS_CONFIG"):
+            values["extra_model_paths"] = files.split(os.pathsep)
+        values |= {name: value for name, value in given.items() if value is not None}
+        if isinstance(values.get("extra_model_paths"), Path | str):
+            values["extra_model_paths"] = [values["extra_model_paths"]]
+        return cls(**values)
 
     def at(self, base_directory: Path | str) -> Self:
         """The same for another machine, which has everything in its base directory."""

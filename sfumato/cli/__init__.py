@@ -1,5 +1,7 @@
 """The command line, a file per subject. Commands import what is heavy only when they run."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -39,6 +41,8 @@ def sfumato(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """A `ValueError` or `OSError` is a user's mistake, which gets a message and no traceback."""
+    # Collecting torch's modules as garbage at the exit would add a quarter to a short command.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows would take a code page that lacks most letters of file names.
         encoding, errors = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()

@@ -55,7 +55,8 @@ def convert(file: WorkflowFile, base_directory: BaseDirectory = DEFAULT_BASE) ->
     from graph.workflow import to_document
     from sfumato.wiring import load_registry
 
-    workflow = read_file(workflow_file(file), load_registry(Settings(base_directory)))
+    settings = Settings.chosen(base_directory=base_directory)
+    workflow = read_file(workflow_file(file), load_registry(settings))
     for node_id, note in workflow.notes.items():
         print(f"Warning: {Notice(node_id, note)}", file=sys.stderr)
     print(json.dumps(to_document(workflow), indent=2))

@@ -53,10 +53,16 @@ def list_models(
         )
     else:
         _print_table(
-            (kind, name, decimal(folders.find(kind, name).stat().st_size))
+            (kind, name, _size(_present(folders, kind, name)))
             for kind in folders.kinds()
             for name in folders.names(kind)
         )
+        if absences := folders.absences(*folders.kinds()):
+            print(absences, file=sys.stderr)
+
+
+def _size(path: Path | None) -> str:
+    return decimal(path.stat().st_size) if path else "Rename it: no workflow can hold this name."
 
 
 @app.command()

@@ -3,9 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+from sfumato.settings import expanded
 
 WORKFLOW_HELP = "A workflow in any format, a saved picture, or a name from `sfumato examples`."
+
+
+def _existing_folder(path: Path | None) -> Path | None:
+    """No shell expands a `~` on Windows, or in a file of variables."""
+    if path and not expanded(path).is_dir():
+        raise BadParameter(f"There is no folder {path}.")
+    return path
+
 
 WorkflowFile = Annotated[Path, Argument(help=WORKFLOW_HELP)]
 BaseDirectory = Annotated[
@@ -20,8 +30,7 @@ InputDirectory = Annotated[
     Path | None,
     Option(
         envvar="SFUMATO_INPUT_DIRECTORY",
-        exists=True,
-        file_okay=False,
+        callback=_existing_folder,
         help="Look for pictures here instead.",
     ),
 ]
@@ -41,7 +50,11 @@ ExtraModelPaths = Annotated[
 Device = Annotated[str, Option(envvar="SFUMATO_DEVICE", help="auto, cpu, mps, cuda or cuda:N.")]
 Precision = Annotated[
     Literal["auto", "fp32", "fp16", "bf16"],
-    Option(envvar="SFUMATO_PRECISION", help="auto is half precision wherever that is fast."),
+    Option(
+        envvar="SFUMATO_PRECISION",
+        case_sensitive=False,
+        help="auto is half precision wherever that is fast.",
+    ),
 ]
 Workers = Annotated[
     int | None,

@@ -102,4 +102,5 @@ def new(
 
 def _settings(context: typer.Context, base_directory: Path) -> Settings:
     """`--base-directory` may stand before or after the subcommand."""
-    return Settings(context.obj if base_directory == DEFAULT_BASE else base_directory)
+    base = context.obj if base_directory == DEFAULT_BASE else base_directory
+    return Settings.chosen(base_directory=base)

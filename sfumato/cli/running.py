@@ -62,7 +62,8 @@ def demo(
     precision: Precision = "auto",
 ) -> None:
     """Run the starter workflow, which needs no download."""
-    _run(examples()[DEMO], Settings(base_directory, device=device, precision=precision))
+    settings = Settings.chosen(base_directory=base_directory, device=device, precision=precision)
+    _run(examples()[DEMO], settings)
     print("`sfumato serve` opens this workflow in the editor.", file=sys.stderr)
 
 

@@ -19,7 +19,7 @@ from sfumato.cli.options import (
     Ray,
     Workers,
 )
-from sfumato.settings import DEFAULT_BASE, Settings
+from sfumato.settings import DEFAULT_BASE, Settings, absolute
 
 Port = Annotated[int, Option(envvar="SFUMATO_PORT", min=0, max=65535, help="0 picks a free one.")]
 Listen = Annotated[str, Option(envvar="SFUMATO_LISTEN", metavar="ADDRESS", help="Where to listen.")]
@@ -69,7 +69,11 @@ PreviewMethod = Annotated[
 ]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
-    Option(envvar="SFUMATO_LOG_LEVEL", help="info tells of each job; debug adds tracebacks."),
+    Option(
+        envvar="SFUMATO_LOG_LEVEL",
+        case_sensitive=False,
+        help="info tells of each job; debug adds tracebacks.",
+    ),
 ]
 
 
@@ -114,7 +118,8 @@ def serve(
     folders = DiskFolders(settings)
     with ExitStack() as stack:
         listener = stack.enter_context(listening.listen(listen, port))
-        kept = stack.enter_context(state.directory(state_directory, folders.own, port))
+        chosen = state_directory and absolute(state_directory)
+        kept = stack.enter_context(state.directory(chosen, folders.own, port))
         history = stack.enter_context(closing(History(kept / "jobs.sqlite", max_history)))
         folders.create()
         greeting = f"Sfumato is at {listening.url_of(listener)}"

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Mapping
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from rich.console import Console
 from rich.markup import escape
@@ -18,10 +19,16 @@ from graph import Folders
 
 class _Inbox(Observer):
     def __init__(self) -> None:
-        self.events: SimpleQueue[tuple[Job, Event]] = SimpleQueue()
+        self._events: SimpleQueue[tuple[Job, Event]] = SimpleQueue()
 
     def notify(self, job: Job, event: Event) -> None:
-        self.events.put((job, event))
+        self._events.put((job, event))
+
+    def next(self) -> tuple[Job, Event]:
+        while True:
+            # On Windows, Ctrl-C does not end a wait that has no timeout.
+            with suppress(Empty):
+                return self._events.get(timeout=0.2)
 
 
 def follow(worker: Worker, folders: Folders, labels: Mapping[Job, str]) -> list[Outcome]:
@@ -43,7 +50,7 @@ def follow(worker: Worker, folders: Folders, labels: Mapping[Job, str]) -> list[
             queue.submit(job)
         with bars:
             while len(outcomes) < len(labels):
-                job, event = inbox.events.get()
+                job, event = inbox.next()
                 match event:
                     case Started():
                         tasks[job] = bars.add_task("", total=None)

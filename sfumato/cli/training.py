@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,7 @@ from graph.folders import Folders
 from graph.ports import LITERAL_TYPES
 from graph.workflow import Link, Node, Workflow
 from sfumato.cli.options import Device, Precision
-from sfumato.settings import DEFAULT_BASE, Settings
+from sfumato.settings import Settings
 
 KINDS = {
     "controlnet": ("TrainControlNet", "A ControlNet, grown from a checkpoint."),
@@ -27,6 +28,7 @@ KINDS = {
 }
 _PARSERS = {name: kind for kind, name in LITERAL_TYPES.items()}
 _MODEL_PORTS = ("model", "clip", "vae")
+_SETTINGS = ("base_directory", "output_directory", "extra_model_paths", "device", "precision")
 
 app = typer.Typer(no_args_is_help=True, help="Train a model. Run it again to resume.")
 
@@ -42,9 +44,10 @@ def _train(node_type: str, context: typer.Context) -> None:
     registry = built_in_nodes()
     given = vars(_parser(context.command_path, node_type, registry).parse_args(context.args))
     data = Path(os.path.abspath(given["DATA"]))  # noqa: PTH100 (links are left as they are)
-    with _processes(given["device"]) as device:
-        folders = given["base_directory"], data.parent, given["output_directory"]
-        environment = build_environment(Settings(*folders, (), device, given["precision"]))
+    chosen = {name: given[name] for name in _SETTINGS}
+    settings = Settings.chosen(input_directory=data.parent, **chosen)
+    with _processes(settings.device) as device:
+        environment = build_environment(replace(settings, device=device))
         workflow = _workflow(node_type, given | {"path": data.name}, registry, environment.folders)
         validate(workflow, registry, environment.folders).require_valid()
         name = given.get("name", registry[node_type].inputs["name"].default)
@@ -82,11 +85,11 @@ def _parser(command: str, node_type: str, registry: Registry) -> argparse.Argume
                     if port.type == "BOOLEAN"
                     else reading,
                 )
-    setting = os.environ.get
-    add("--base-directory", default=setting("SFUMATO_BASE_DIRECTORY", DEFAULT_BASE))
+    add("--base-directory")
     add("--output-directory")
-    add("--device", default=setting("SFUMATO_DEVICE", "auto"))
-    add("--precision", default=setting("SFUMATO_PRECISION", "auto"), help="auto, fp32 or bf16.")
+    add("--extra-model-paths-config", dest="extra_model_paths", action="append", metavar="FILE")
+    add("--device")
+    add("--precision", help="auto, fp32 or bf16.")
     return parser
 
 

@@ -104,3 +104,10 @@ def test_a_file_is_written_once_however_far_another_saver_has_counted(folders, t
     drafts = []
     saved = folders.save("output", "a", ".png", lambda path: drafts.append(path.touch()))
     assert (saved.filename, len(drafts)) == ("a_00009_.png", 1)
+
+
+def test_a_missing_model_names_the_extra_folders_that_are_missing_too(tmp_path):
+    put(tmp_path, "extra_model_paths.yaml", "mine: {loras: [here, mispelt], vae: other}")
+    (tmp_path / "here").mkdir()
+    with pytest.raises(MissingFileError, match=r"here\. These .* do not exist: \S*mispelt\.$"):
+        DiskFolders(Settings(tmp_path)).find("loras", "ink.safetensors")

@@ -1,6 +1,7 @@
 import ast
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -61,3 +62,22 @@ def test_public_names_resolve_as_type_checkers_are_told():
     declared = {alias.name: each.module for each in imports for alias in each.names}
     assert declared == sfumato._MODULES
     assert all(getattr(sfumato, name) is not None for name in declared)
+
+
+def test_a_script_may_give_what_it_has_at_hand(tmp_path, monkeypatch):
+    monkeypatch.setenv("SFUMATO_BASE_DIRECTORY", str(tmp_path))
+    monkeypatch.setenv("SFUMATO_OUTPUT_DIRECTORY", str(tmp_path / "ignored"))
+    paths = put(tmp_path, "paths.yaml", "mine: {loras: far}")
+    inputs = {
+        "picture.image": Path("sfumato_sketch.png"),
+        "save.images": {"from": "picture.image"},
+        "edges.resolution": np.int64(64),
+    }
+    with sfumato.Runner(output_directory=tmp_path / "out", extra_model_paths=str(paths)) as runner:
+        assert runner.environment.folders.paths("loras") == [
+            tmp_path / "models/loras",
+            tmp_path / "far",
+        ]
+        result = runner.run("edges", inputs)
+        assert (result.ran, result.files[0].parent) == (["picture", "save"], tmp_path / "out")
+        assert runner.run("edges", inputs, targets="edges").ran == ["edges"]
