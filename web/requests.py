@@ -1,7 +1,7 @@
 """Reading requests. A bad one gets a 4xx answer that says what to change."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -11,16 +11,15 @@ from graph.reading import parse_json
 
 MAX_BODY_BYTES = 100 * 2**20
 SMALL_BODY_BYTES = 2**16
+"""A thread would only slow the work on such a body down."""
 
 Value = TypeVar("Value")
 
 
-async def work_on(request: web.Request, function: Callable[[bytes], Value]) -> Value:
-    """Work whose cost follows the body's size. A thread would only slow a small one down."""
-    body = await request.read()
-    if len(body) <= SMALL_BODY_BYTES:
-        return function(body)
-    return await asyncio.to_thread(function, body)
+async def read_object(request: web.Request) -> dict[str, Any]:
+    if len(body := await request.read()) <= SMALL_BODY_BYTES:
+        return parse_object(body)
+    return await asyncio.to_thread(parse_object, body)
 
 
 def parse_object(body: bytes) -> dict[str, Any]:
@@ -37,6 +36,13 @@ def field(fields: Mapping[str, Any], name: str, kind: type[Value]) -> Value | No
     if value is None or isinstance(value, kind):
         return value
     raise malformed(f'"{name}" must be of type {kind.__name__}, not {brief(value)}.')
+
+
+def switch(fields: Mapping[str, Any], name: str) -> bool:
+    """The text "false" would count as true, and clear a history."""
+    if (value := fields.get(name)) not in (None, True, False):
+        raise malformed(f'"{name}" must be true or false, not {brief(value)}.')
+    return bool(value)
 
 
 def ids(fields: Mapping[str, Any], name: str) -> list[str] | None:

@@ -15,7 +15,6 @@ from graph.schema import describe, workflow_schema
 from graph.validation import validate
 from graph.workflow import to_document
 from web.backend import BACKEND
-from web.plugins import work_on_workflow
 
 routes = web.RouteTableDef()
 
@@ -44,7 +43,7 @@ async def schema(request: web.Request) -> web.Response:
 @routes.post("/sfumato/convert")
 async def convert(request: web.Request) -> web.Response:
     registry = request.app[BACKEND].environment.registry
-    workflow = await work_on_workflow(request, lambda body: read_bytes(body, registry))
+    workflow = await asyncio.to_thread(read_bytes, await request.read(), registry)
     if "notes" in request.query:
         return web.json_response({"workflow": to_document(workflow), "warnings": workflow.notes})
     return web.json_response(to_document(workflow))

@@ -23,6 +23,7 @@ async def test_a_history_is_listed_and_cleared_whole_however_it_is_sliced(
         return list(await (await http.get("/history", params=query)).json())
 
     assert await (await http.head("/history")).read() == b""
+    assert (await http.post("/history", json={"clear": "false"})).status == 400
     assert await listed() == names
     assert await listed(max_items=3) == names[-3:]
     assert await listed(max_items=3, offset=2) == names[2:5]

@@ -5,13 +5,15 @@ import re
 import sys
 import uuid
 from collections.abc import Mapping
-from functools import partial
 from itertools import chain
+from types import MappingProxyType
 from typing import Any
 
 from aiohttp import web
 
 from executor.jobs import Job
+from graph import Registry
+from graph.catalogue import plugin_reports
 from graph.comfy.editor import EditorFile, is_editor_file
 from graph.problems import Problem, brief, malformed
 from graph.reading import is_ours, read_document
@@ -20,8 +22,15 @@ from web.backend import BACKEND, Backend
 from web.comfy.errors import node_errors, refusal
 from web.comfy.messages import history_entry, queue_item
 from web.listings import json_array, json_object, streamed
-from web.plugins import work_on_workflow
-from web.requests import field, ids, parse_object, whole_number, work_on
+from web.requests import (
+    SMALL_BODY_BYTES,
+    field,
+    ids,
+    parse_object,
+    read_object,
+    switch,
+    whole_number,
+)
 
 MAX_ID_LENGTH = 200
 _PNG_KEYWORD = re.compile(r"[!-~]([ -~]{0,77}[!-~])?")
@@ -31,16 +40,22 @@ routes = web.RouteTableDef()
 
 @routes.post("/prompt")
 async def submit(request: web.Request) -> web.Response:
-    return await work_on_workflow(request, partial(_submit, request.app[BACKEND]))
+    """The loop must neither wait for a plugin nor run its checks, so it sees no new ones."""
+    backend, raw = request.app[BACKEND], await request.read()
+    registry = backend.environment.registry
+    is_quick = len(raw) <= SMALL_BODY_BYTES and not plugin_reports(registry)
+    # What it refuses may yet be known to a plugin that was added since the start.
+    if is_quick and (answer := _submit(backend, MappingProxyType(registry), raw)).status == 200:
+        return answer
+    return await asyncio.to_thread(_submit, backend, registry, raw)
 
 
-def _submit(backend: Backend, raw: bytes) -> web.Response:
+def _submit(backend: Backend, registry: Registry, raw: bytes) -> web.Response:
     """Outputs that no problem affects run, as in ComfyUI, unless the request is `strict`."""
     body = parse_object(raw)
     if (prompt := body.get("prompt")) is None:
         problem = Problem("malformed", 'Send the workflow as "prompt".')
         return web.json_response(refusal([problem], kind="no_prompt"), status=400)
-    registry, folders = backend.environment.registry, backend.environment.folders
     drawn = {}
     if isinstance(prompt, dict) and is_editor_file(prompt):
         file = EditorFile(prompt, registry)
@@ -48,7 +63,8 @@ def _submit(backend: Backend, raw: bytes) -> web.Response:
     else:
         workflow = read_document(prompt, registry)
     comfy_prompt = {} if is_ours(prompt) else prompt
-    plan = validate(workflow, registry, folders, ids(body, "partial_execution_targets"))
+    targets = ids(body, "partial_execution_targets")
+    plan = validate(workflow, registry, backend.environment.folders, targets)
     errors = node_errors(plan, comfy_prompt)
     if not plan.targets or (plan.problems and body.get("strict")):
         return web.json_response(refusal(plan.problems, errors), status=400)
@@ -108,15 +124,17 @@ async def list_queue(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/queue")
 async def edit_queue(request: web.Request) -> web.Response:
-    body, queue = await work_on(request, parse_object), request.app[BACKEND].queue
-    chosen = [job.id for job in queue.snapshot()[1]] if body.get("clear") else ids(body, "delete")
+    body, queue = await read_object(request), request.app[BACKEND].queue
+    chosen = (
+        [job.id for job in queue.snapshot()[1]] if switch(body, "clear") else ids(body, "delete")
+    )
     await asyncio.to_thread(queue.cancel, chosen or (), running=False)
     return web.Response()
 
 
 @routes.post("/interrupt")
 async def interrupt(request: web.Request) -> web.Response:
-    body, queue = await work_on(request, parse_object), request.app[BACKEND].queue
+    body, queue = await read_object(request), request.app[BACKEND].queue
     job_id = _identifier(body, "prompt_id")
     queue.cancel([job_id] if job_id else [job.id for job in queue.running()], waiting=False)
     return web.Response()
@@ -124,9 +142,9 @@ async def interrupt(request: web.Request) -> web.Response:
 
 @routes.post("/free")
 async def free(request: web.Request) -> web.Response:
-    body, worker = await work_on(request, parse_object), request.app[BACKEND].queue.worker
-    results = bool(body.get("free_memory"))
-    services = results or bool(body.get("unload_models"))
+    body, worker = await read_object(request), request.app[BACKEND].queue.worker
+    results = switch(body, "free_memory")
+    services = results or switch(body, "unload_models")
     await asyncio.to_thread(worker.free, results=results, services=services)
     return web.Response()
 
@@ -150,8 +168,8 @@ async def one_of_history(request: web.Request) -> web.Response:
 
 @routes.post("/history")
 async def edit_history(request: web.Request) -> web.Response:
-    body, history = await work_on(request, parse_object), request.app[BACKEND].queue.history
-    if body.get("clear"):
+    body, history = await read_object(request), request.app[BACKEND].queue.history
+    if switch(body, "clear"):
         await asyncio.to_thread(history.clear)
     await asyncio.to_thread(history.delete, *ids(body, "delete") or ())
     return web.Response()

@@ -18,6 +18,7 @@ from tests.drawing import box, drawn
 from tests.toys import PATIENCE, put
 from web import openapi, sockets
 from web.app import create_app
+from web.backend import BACKEND
 from web.login import LOGIN_PATHS
 from web.page import add_editor
 from web.page.gallery import Gallery, MissingFile
@@ -169,6 +170,29 @@ async def test_a_broken_plugin_shows_in_the_api_and_in_refusals(serve, tmp_path)
     bad, good = await (await http.get("/sfumato/plugins")).json()
     assert "absent_library" in bad["error"] and good["nodes"] == ["One"]
     assert "One" in await (await http.get("/object_info")).json()
+
+
+async def test_a_plugin_added_to_a_running_server_loads_without_stalling_it(serve, tmp_path):
+    http, gate = await serve(), tmp_path / "gate"
+    source = f"""
+import pathlib, time
+from sfumato import node
+pathlib.Path({str(gate)!r}).touch()
+for _ in range(500):
+    time.sleep(0.01 * pathlib.Path({str(gate)!r}).exists())
+@node(output=True)
+def one() -> None: ...
+"""
+    put(tmp_path, "custom_nodes/slow.py", source)
+    sent = asyncio.ensure_future(
+        http.post("/prompt", json={"prompt": {"1": {"class_type": "One"}}})
+    )
+    while not (gate.exists() or sent.done()):
+        await asyncio.sleep(0.01)
+    (plugin,) = http.app[BACKEND].environment.registry.reports()
+    assert plugin.state == "loading"
+    gate.unlink()
+    assert (await sent).status == 200
 
 
 async def test_the_openapi_document_is_valid_complete_and_true(aiohttp_client, toys, tmp_path):
