@@ -79,7 +79,11 @@ def _lora_fingerprint(lora_name: Path) -> str:
     return repr(LoraFile.at(lora_name).peft_config)
 
 
-@node("LoadCheckpoint", facts=_checkpoint_facts)
+@node(
+    "LoadCheckpoint",
+    facts=_checkpoint_facts,
+    fingerprint=lambda ckpt_name: checkpoints.settings_say_v(ckpt_name),
+)
 def load_checkpoint(
     context: Context, ckpt_name: Annotated[Path, File("checkpoints")]
 ) -> Checkpoint:

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from diffusion.merging import merge, unmatched
 from diffusion.models import Model, Vae
 from diffusion.recipe import Recipe
-from diffusion.sampling.levels import NoiseLevels
 from diffusion.text.encoder import Clip
 from diffusion.weights.saving import save_checkpoint
 from graph import Range, node
@@ -82,11 +81,6 @@ def checkpoint_save(
     filename_prefix: Annotated[str, "A `/` makes a subfolder."] = "checkpoints/Sfumato",
 ) -> None:
     """Save a checkpoint in the output folder, in float16, with its merges and LoRAs built in."""
-    if type(model.levels) is not NoiseLevels:
-        context.warn(
-            "A checkpoint cannot record LCM or EDM sampling. After loading this one, add the same "
-            "ModelSampling node again."
-        )
     write = partial(save_checkpoint, model=model, clip=clip, vae=vae, metadata=context.metadata)
     context.show("files", [context.folders.save("output", filename_prefix, ".safetensors", write)])
 

@@ -19,7 +19,12 @@ def _facts(path: Path, *outputs: str) -> dict[str, Facts]:
     return dict.fromkeys(outputs, family_facts(model))
 
 
-@node("UNETLoader", category="loaders", facts=lambda unet_name: _facts(unet_name, "model"))
+@node(
+    "UNETLoader",
+    category="loaders",
+    facts=lambda unet_name: _facts(unet_name, "model"),
+    fingerprint=lambda unet_name: checkpoints.settings_say_v(unet_name),
+)
 def load_unet(context: Context, unet_name: Annotated[Path, File("diffusion_models")]) -> Model:
     """Load a denoising model alone."""
     return load_checkpoint(context, unet_name).model

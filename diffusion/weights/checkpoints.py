@@ -1,6 +1,7 @@
 """Recognising a checkpoint from its header."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import yaml
 from diffusion.models import SD2, Family, Model, Vae
 from diffusion.networks.vae import VaeConfig
 from diffusion.recipe import Recipe
-from diffusion.sampling.levels import NoiseLevels, Prediction
+from diffusion.sampling.levels import Prediction
 from diffusion.text.encoder import Clip
 from diffusion.weights.clips import find_clip
 from diffusion.weights.files import WeightsFile
@@ -57,7 +58,7 @@ def find_unet(file: WeightsFile) -> Model | None:
     channels = config.in_channels
     if channels not in (config.out_channels, 2 * config.out_channels, 2 * config.out_channels + 1):
         raise unsupported(file, _UNSUPPORTED_INPUTS.get(channels, f"a {channels}-channel model"))
-    levels = NoiseLevels(_prediction(part, family), ZERO_SNR_MARKER in file.shapes)
+    levels = traits.levels(_prediction(part, family), ZERO_SNR_MARKER in file.shapes)
     return Model(Recipe(config, part), family, levels)
 
 
@@ -65,9 +66,16 @@ DENOISERS: tuple[Callable[[WeightsFile], Model | None], ...] = (find_uvit, find_
 """One function for each architecture. It returns None for the files of the others."""
 
 
-@lru_cache(maxsize=64)
 def load_checkpoint(file: WeightsFile) -> Checkpoint:
     """Recipes for a file's networks. One that the file lacks is an error only when it is used."""
+    model, clip, vae = checkpoint = _recognised(file)
+    if Traits.of(file).prediction or not settings_say_v(file.path):
+        return checkpoint
+    return Checkpoint(replace(model, levels=replace(model.levels, prediction="v")), clip, vae)
+
+
+@lru_cache(maxsize=64)
+def _recognised(file: WeightsFile) -> Checkpoint:
     model = next(filter(None, (find(file) for find in DENOISERS)), None)
     if model is None:
         raise wrong_kind(file, "a checkpoint that can be loaded")
@@ -77,14 +85,13 @@ def load_checkpoint(file: WeightsFile) -> Checkpoint:
 
 
 def prediction_doubt(file: WeightsFile, model: Model) -> str | None:
-    """What to tell the user if the kind of prediction was guessed, or is contradicted."""
+    """What to tell the user if the kind of prediction was guessed."""
     source, prediction = model.recipe.source, model.levels.prediction
-    if prediction == "eps" and (witness := _says_v(file)):
-        return (
-            f"{witness} says that {file.name} predicts v, but its weights have no such marker. "
-            "If pictures come out wrong, add ModelSamplingDiscrete with v_prediction."
-        )
-    if isinstance(source, Part) and _must_guess(source, model.family):
+    if (
+        isinstance(source, Part)
+        and _must_guess(source, model.family)
+        and not settings_say_v(file.path)
+    ):
         return (
             f"{file.name} was taken to predict {prediction}: SD2 files do not say. "
             "If pictures come out wrong, choose the other kind with ModelSamplingDiscrete."
@@ -93,7 +100,7 @@ def prediction_doubt(file: WeightsFile, model: Model) -> str | None:
 
 
 def _must_guess(part: Part, family: Family) -> bool:
-    is_stated = V_MARKER in part.file.shapes or Traits.of(part.file).prediction
+    is_stated = _stated_prediction(part.file)
     is_plain = part.size("input_blocks.0.0.weight", 1) == 4
     return family.name == SD2.name and is_plain and _TELLING_BIAS in part.shapes and not is_stated
 
@@ -101,14 +108,19 @@ def _must_guess(part: Part, family: Family) -> bool:
 def _prediction(part: Part, family: Family) -> Prediction:
     if _must_guess(part, family):
         return "v" if part.open()[_TELLING_BIAS].float().std(correction=0) > _V_SPREAD else "eps"
-    return "v" if V_MARKER in part.file.shapes else Traits.of(part.file).prediction or "eps"
+    return _stated_prediction(part.file) or "eps"
 
 
-def _says_v(file: WeightsFile) -> str | None:
-    if file.metadata.get("modelspec.prediction_type") == "v":
-        return "The metadata"
-    config = file.path.with_suffix(".yaml")
-    return config.name if (read_settings(config) or {}).get("parameterization") == "v" else None
+def _stated_prediction(file: WeightsFile) -> Prediction | None:
+    if V_MARKER in file.shapes:
+        return "v"
+    says_v = file.metadata.get("modelspec.prediction_type") == "v"
+    return Traits.of(file).prediction or ("v" if says_v else None)
+
+
+def settings_say_v(checkpoint: Path) -> bool:
+    """Some models are published with a YAML file of their own name, which alone tells."""
+    return (read_settings(checkpoint.with_suffix(".yaml")) or {}).get("parameterization") == "v"
 
 
 def read_settings(path: Path) -> dict[str, Any] | None:

@@ -40,7 +40,7 @@ def save_checkpoint(
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Patches, such as LoRAs, are merged in."""
-    traits = replace(_traits(model.recipe.config, model.family), prediction=model.levels.prediction)
+    traits = _traits(model.recipe.config, model.family).with_levels(model.levels)
     tensors = prefixed(UNET_PREFIX, merged_weights(model.recipe, dtype))
     if model.levels.prediction == "v":
         tensors[V_MARKER] = torch.empty(0)

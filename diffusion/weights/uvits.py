@@ -3,8 +3,8 @@
 import json
 import math
 from dataclasses import asdict
+from typing import Any
 
-from diffusion.errors import ModelFileError
 from diffusion.models import SD1, Family, Model
 from diffusion.networks.uvit import UViTConfig
 from diffusion.recipe import Recipe
@@ -13,6 +13,7 @@ from diffusion.sampling.uvit import ContinuousLevels, DiscreteLevels
 from diffusion.weights.files import WeightsFile
 from diffusion.weights.kinds import unsupported
 from diffusion.weights.parts import Part, count
+from diffusion.weights.traits import read_metadata
 
 FAMILY = "U-ViT"
 
@@ -25,7 +26,10 @@ _COCO_SCALE = 0.23010
 def find_uvit(file: WeightsFile) -> Model | None:
     if "mid_block.attn.qkv.weight" not in file.shapes:
         return None
-    config, family, levels = _described(file) if _KEY in file.metadata else _published(file)
+    if _KEY in file.metadata:
+        config, family, levels = read_metadata(file, _KEY, _VERSION, _described)
+    else:
+        config, family, levels = _published(file)
     return Model(Recipe(config, Part(file)), family, levels)
 
 
@@ -37,17 +41,9 @@ def uvit_metadata(model: Model) -> dict[str, str]:
     return {_KEY: json.dumps({"version": _VERSION, **fields, **time})}
 
 
-def _described(file: WeightsFile) -> tuple[UViTConfig, Family, NoiseLevels]:
-    try:
-        fields = json.loads(file.metadata[_KEY])
-        if fields["version"] == _VERSION:
-            levels = (DiscreteLevels if fields["discrete"] else ContinuousLevels)(
-                **fields["levels"]
-            )
-            return UViTConfig(**fields["config"]), Family(**fields["family"]), levels
-    except (ValueError, TypeError, KeyError, ZeroDivisionError) as error:
-        raise ModelFileError(f"{file.name} has damaged metadata. Save it again.") from error
-    raise ModelFileError(f"{file.name} was written by a newer Sfumato. Upgrade to load it.")
+def _described(fields: dict[str, Any]) -> tuple[UViTConfig, Family, NoiseLevels]:
+    levels = (DiscreteLevels if fields["discrete"] else ContinuousLevels)(**fields["levels"])
+    return UViTConfig(**fields["config"]), Family(**fields["family"]), levels
 
 
 def _published(file: WeightsFile) -> tuple[UViTConfig, Family, NoiseLevels]:

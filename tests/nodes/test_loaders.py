@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from diffusion.models import SD1, SDXL
 from diffusion.weights.files import WeightsFile
 from diffusion.weights.saving import save_tensors
+from diffusion.weights.traits import Traits
 from sfumato import JobError, Runner, WorkflowError
 from tests import tiny
 
@@ -159,3 +162,15 @@ def test_an_embedding_is_found_by_name_and_noticed_when_it_changes(studio):
 def test_a_prompt_past_the_limits_names_its_node(studio):
     with pytest.raises((WorkflowError, JobError), match=r"'text'.*nests more than"):
         studio.picture({"text.text": "(" * 200 + ")" * 200})
+
+
+def test_a_yaml_file_that_arrives_later_counts(tmp_path):
+    path = tiny.checkpoint(tmp_path / "models/checkpoints/base.safetensors")
+    unstated = replace(Traits.of(WeightsFile.at(path)), prediction=None)
+    tiny.rewrite(path, lambda tensors: None, metadata=unstated.metadata())
+    flow = {"sfumato": 1, "nodes": {"base": WORKFLOW["nodes"]["base"]}}
+    with Runner(base_directory=tmp_path, device="cpu") as runner:
+        for prediction in ("eps", "v"):
+            (model,) = runner.run(flow, targets=["base"]).values["base.model"]
+            assert model.levels.prediction == prediction
+            path.with_suffix(".yaml").write_text("model: {params: {parameterization: v}}")

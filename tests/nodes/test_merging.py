@@ -4,7 +4,7 @@ import torch
 from diffusion.weights.saving import merged_weights
 from nodes import merging as nodes
 from nodes.loaders import load_checkpoint
-from nodes.sampling import model_sampling_discrete
+from nodes.sampling import model_sampling_continuous_edm, model_sampling_discrete
 from tests import tiny
 from tests.studio import assert_differs, assert_same, studio_fixture  # noqa: F401
 
@@ -62,11 +62,13 @@ def test_a_saved_merge_loads_again(studio):
     torch.testing.assert_close(saved, expected)
 
 
-def test_saving_says_when_the_file_cannot_hold_the_sampling(studio):
-    nodes.checkpoint_save(studio.context, studio.model)
-    assert not studio.context.warnings
-    nodes.checkpoint_save(studio.context, model_sampling_discrete(studio.model, "lcm"))
-    assert "LCM" in studio.context.warnings[0]
+def test_a_saved_model_keeps_its_kind_of_sampling(studio):
+    context = studio.context
+    lcm = model_sampling_discrete(studio.model, "lcm")
+    for model in (lcm, model_sampling_continuous_edm(studio.model, "v", 80, 0.01)):
+        nodes.checkpoint_save(context, model)
+        path = context.shown["files"][-1].path(context.folders)
+        assert load_checkpoint(context, path).model.levels == model.levels
 
 
 def test_text_encoders_of_different_families_do_not_merge(studio):

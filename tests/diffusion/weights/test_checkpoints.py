@@ -78,7 +78,7 @@ def test_metadata_holds_what_shapes_cannot_tell(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    path = published(tmp_path / "f", SD1, metadata={"sfumato": '{"version": 2}'})
+    path = published(tmp_path / "f", SD1, metadata={"sfumato": '{"version": 3}'})
     with pytest.raises(ModelFileError, match="newer Sfumato"):
         load(path)
 
@@ -239,12 +239,12 @@ def test_marker_keys_state_the_prediction(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", None])
-def test_an_unmarked_v_model_gives_a_warning(tmp_path, encoding):
+def test_metadata_or_a_yaml_file_states_the_prediction(tmp_path, encoding):
     metadata = {} if encoding else {"modelspec.prediction_type": "v"}
     path = published(tmp_path / "model.safetensors", SD1, metadata=metadata)
     if encoding:
-        assert prediction_doubt(WeightsFile.at(path), load(path).model) is None
+        assert load(path).model.levels.prediction == "eps"
         text = 'model:\r\n  params:\r\n    parameterization: "v"\r\n'
         path.with_suffix(".yaml").write_bytes(text.encode(encoding))
-    assert load(path).model.levels.prediction == "eps"
-    assert "ModelSamplingDiscrete" in prediction_doubt(WeightsFile.at(path), load(path).model)
+    assert load(path).model.levels.prediction == "v"
+    assert prediction_doubt(WeightsFile.at(path), load(path).model) is None
