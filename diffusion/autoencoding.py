@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from dataclasses import replace
+from typing import Literal, NamedTuple, cast
 
 from torch import Tensor
 
@@ -45,7 +46,7 @@ def encode(
     def mean(network: Autoencoder, part: Tensor) -> Tensor:
         return network.encode(part)[0]
 
-    samples = _apply(engine, vae, mean, 2 * colours - 1, (cell, 1), tiling, check)
+    samples = _apply(engine, _half(vae, "encoder"), mean, 2 * colours - 1, (cell, 1), tiling, check)
     return samples.movedim(-1, 1).contiguous()
 
 
@@ -64,7 +65,8 @@ def decode(
             f"{config.latent_channels}. Use the VAE of the model that made the latent."
         )
     samples = samples.movedim(1, -1)
-    pixels = _apply(engine, vae, Autoencoder.decode, samples, (1, config.cell), tiling, check)
+    decoder = _half(vae, "decoder")
+    pixels = _apply(engine, decoder, Autoencoder.decode, samples, (1, config.cell), tiling, check)
     return pixels.mul_(0.5).add_(0.5).clamp_(0, 1)
 
 
@@ -78,6 +80,10 @@ def encoded_part(pixels: Tensor, cell: int) -> tuple[slice, ...]:
 
 def _config(vae: Vae) -> VaeConfig:
     return cast(VaeConfig, vae.recipe.config)
+
+
+def _half(vae: Vae, half: Literal["encoder", "decoder"]) -> Vae:
+    return replace(vae, recipe=replace(vae.recipe, config=replace(_config(vae), halves=(half,))))
 
 
 def _apply(

@@ -1,7 +1,7 @@
 """The autoencoder between pictures and latents. Tensors are [batch, height, width, channels]."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +24,8 @@ class VaeConfig:
     """Residual blocks at each level of the encoder. The decoder has one more."""
     latent_channels: int = 4
     groups: int = 32
+    halves: tuple[Literal["encoder", "decoder"], ...] = ("encoder", "decoder")
+    """Which to build. Most workflows only decode."""
 
     @property
     def cell(self) -> int:
@@ -132,10 +134,12 @@ class Autoencoder(nn.Module):
     def __init__(self, config: VaeConfig) -> None:
         super().__init__()
         channels = config.latent_channels
-        self.encoder = Encoder(config)
-        self.quant_conv = Linear(2 * channels, 2 * channels, pointwise=True)
-        self.post_quant_conv = Linear(channels, channels, pointwise=True)
-        self.decoder = Decoder(config)
+        if "encoder" in config.halves:
+            self.encoder = Encoder(config)
+            self.quant_conv = Linear(2 * channels, 2 * channels, pointwise=True)
+        if "decoder" in config.halves:
+            self.post_quant_conv = Linear(channels, channels, pointwise=True)
+            self.decoder = Decoder(config)
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The posterior's mean and log variance, for pixels from -1 to 1."""

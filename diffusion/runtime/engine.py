@@ -106,6 +106,8 @@ class Engine:
             if resident.patches != recipe.patches:
                 self.call(self._merge, resident, recipe)
             yield cast(Network, resident.network)
+        if self.device.type == "cpu":
+            trim_heap()
 
     def run(
         self, recipe: Recipe[Network], function: Callable[..., Result], *tensors: Tensor

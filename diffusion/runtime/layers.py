@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from diffusion.runtime.kernels.plain import Affine, Kernels, Pending, channels_first, channels_last
+from diffusion.runtime.kernels.plain import Affine, Kernels, Pending
 
 
 class Layer(nn.Module):
@@ -91,11 +90,7 @@ class Conv(Layer, nn.Conv2d):
 
 
 class UpsampleConv(Conv):
-    """Nearest-neighbour enlargement, then a 3x3 convolution.
-
-    At exactly twice the size, neighbouring taps read the same cell. Summing their weights gives
-    a transposed convolution with 4/9 of the work, which loading prepares as `doubling`.
-    """
+    """Nearest-neighbour enlargement, by default to twice the size, then a 3x3 convolution."""
 
     doubling: Tensor | None
 
@@ -104,19 +99,11 @@ class UpsampleConv(Conv):
         self.register_buffer("doubling", None, persistent=False)
 
     def packed(self, weight: Tensor) -> dict[str, Tensor]:
-        if not self.kernels.fuses_upsampling:
-            return super().packed(weight)
-        sums = weight.new_tensor([[0, 0, 1, 1], [0, 1, 1, 0], [1, 1, 0, 0]])
-        taps = weight.transpose(0, 1).flatten(2) @ torch.kron(sums, sums)
-        doubling = taps.unflatten(2, (4, 4))
-        return super().packed(weight) | {"doubling": self.kernels.pack_doubling_conv(doubling)}
+        return self.kernels.pack_enlarging_conv(weight)
 
     def forward(self, x: Tensor, size: tuple[int, ...] | None = None) -> Tensor:  # type: ignore[override]
-        double = (2 * x.shape[1], 2 * x.shape[2])
-        size = size or double
-        if size == double and self.doubling is not None:
-            return self.kernels.doubling_conv(x, self.doubling, self.bias)
-        return super().forward(channels_last(functional.interpolate(channels_first(x), size)))
+        size = size or (2 * x.shape[1], 2 * x.shape[2])
+        return self.kernels.enlarging_conv(x, self.weight, self.doubling, self.bias, size)
 
 
 class GroupNorm(Layer, nn.GroupNorm):

@@ -19,8 +19,16 @@ from diffusion.runtime.kernels.plain import (
 class CudaKernels(Kernels):
     """cuDNN has no bias of its own, and cuBLAS picks worse tiles with one, so Triton adds it."""
 
-    fuses_upsampling = True
     defers_biases = True
+
+    def pack_enlarging_conv(self, weight: Tensor) -> dict[str, Tensor]:
+        """At exactly twice the size, neighbouring taps read the same cell. Summing their weights
+        gives a transposed 4x4 convolution with 4/9 of the work."""
+        taps = functional.pad(weight.float(), (1, 1, 1, 1))
+        taps = taps[..., 1:] + taps[..., :-1]
+        taps = taps[..., 1:, :] + taps[..., :-1, :]
+        doubling = taps.flip(2, 3).transpose(0, 1).to(weight.dtype)
+        return super().pack_enlarging_conv(weight) | {"doubling": self.pack_conv(doubling, 2, 1)}
 
     def linear(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None = None
@@ -40,8 +48,17 @@ class CudaKernels(Kernels):
     ) -> Tensor:
         return _finish(Pending(super().conv(x, weight, None, stride, padding), bias), residual)
 
-    def doubling_conv(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        y = functional.conv_transpose2d(channels_first(x), weight, None, 2, 1)
+    def enlarging_conv(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        doubling: Tensor | None,
+        bias: Tensor,
+        size: tuple[int, ...],
+    ) -> Tensor:
+        if doubling is None or size != (2 * x.shape[1], 2 * x.shape[2]):
+            return super().enlarging_conv(x, weight, doubling, bias, size)
+        y = functional.conv_transpose2d(channels_first(x), doubling, None, 2, 1)
         return _finish(Pending(channels_last(y), bias), None)
 
     def add(self, x: Tensor, update: Pending) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from diffusion.runtime.kernels import winograd
+from diffusion.runtime.kernels import enlarging, winograd
 from diffusion.runtime.kernels.plain import (
     SAFE_POSITIONS,
     Affine,
@@ -44,14 +44,10 @@ class _Geometry(NamedTuple):
 
 
 _WINOGRAD = _Geometry((0, 1), (1, 1), groups=winograd.GROUPS)
-_DOUBLING = ((1, 1), (0, 0), (2, 2), (1, 1), 1)
-"""Padding, output padding, stride, dilation and groups."""
 
 
 class OneDnnKernels(Kernels):
     """Weights are put in oneDNN's layout once, and biases join the product."""
-
-    fuses_upsampling = True
 
     def pack_linear(self, weight: Tensor) -> Tensor:
         packed: Tensor = onednn._reorder_linear_weight(weight.contiguous(), TYPICAL_ROWS)
@@ -69,12 +65,8 @@ class OneDnnKernels(Kernels):
         )
         return packed
 
-    def pack_doubling_conv(self, weight: Tensor) -> Tensor:
-        typical_input = [1, len(weight), 32, TYPICAL_ROWS // 32]
-        packed: Tensor = onednn._reorder_convolution_transpose_weight(
-            weight.contiguous(), *_DOUBLING, typical_input
-        )
-        return packed
+    def pack_enlarging_conv(self, weight: Tensor) -> dict[str, Tensor]:
+        return {"weight": self.pack_linear(enlarging.projection(weight))}
 
     def linear(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None = None
@@ -108,11 +100,16 @@ class OneDnnKernels(Kernels):
             y = winograd.convolve(x, weight.shape[0] // winograd.GROUPS, grouped, BLOCK_BYTES)
         return y if residual is None else y.add_(residual)
 
-    def doubling_conv(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        image = channels_first(x.contiguous())
-        return channels_last(
-            onednn._convolution_transpose_pointwise(image, weight, bias, *_DOUBLING, *NO_ACTIVATION)
-        )
+    def enlarging_conv(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        doubling: Tensor | None,
+        bias: Tensor,
+        size: tuple[int, ...],
+    ) -> Tensor:
+        project = partial(self.linear, weight=weight, bias=enlarging.spread(bias))
+        return enlarging.convolve(x, size, project, BLOCK_BYTES)
 
     def group_norm(
         self, x: Pending, groups: int, affine: Affine, silu: bool, shift: Tensor | None = None

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+Size = tuple[int, ...]
+
 SAFE_POSITIONS = 64 * 64
 """On a CPU, torch's channels-last group norm keeps running sums in float32. Over more positions
 than this they drift, and a flat picture then comes out wrong."""
@@ -40,6 +42,10 @@ def channels_last(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 1)
 
 
+def enlarged(x: Tensor, size: Size) -> Tensor:
+    return channels_last(functional.interpolate(channels_first(x), size))
+
+
 def split_heads(x: Tensor, heads: int) -> Tensor:
     return torch.unflatten(x, -1, (heads, -1)).transpose(1, 2)
 
@@ -51,8 +57,6 @@ def join_heads(x: Tensor) -> Tensor:
 class Kernels:
     """Subclasses override what they do faster. Only this class supports gradients."""
 
-    fuses_upsampling = False
-    """Whether enlarging layers should use `doubling_conv`, which needs a derived weight."""
     defers_biases = False
     """Whether a bias costs less in the operation that reads a product than in the product."""
 
@@ -68,9 +72,9 @@ class Kernels:
         """The form in which `conv` wants a weight."""
         return weight.contiguous(memory_format=torch.channels_last)
 
-    def pack_doubling_conv(self, weight: Tensor) -> Tensor:
-        """The form in which `doubling_conv` wants a weight."""
-        return weight.contiguous(memory_format=torch.channels_last)
+    def pack_enlarging_conv(self, weight: Tensor) -> dict[str, Tensor]:
+        """The `weight` that `enlarging_conv` wants, and its `doubling` if it has a use for one."""
+        return {"weight": self.pack_conv(weight, 1, 1)}
 
     def linear(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None = None
@@ -95,9 +99,16 @@ class Kernels:
         y = channels_last(functional.conv2d(channels_first(x), weight, bias, stride, padding))
         return y if residual is None else y + residual
 
-    def doubling_conv(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """A transposed 4x4 convolution of stride 2."""
-        return channels_last(functional.conv_transpose2d(channels_first(x), weight, bias, 2, 1))
+    def enlarging_conv(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        doubling: Tensor | None,
+        bias: Tensor,
+        size: Size,
+    ) -> Tensor:
+        """Nearest-neighbour enlargement, then a 3x3 convolution."""
+        return self.conv(enlarged(x, size), weight, bias, 1, 1)
 
     def add(self, x: Tensor, update: Pending) -> Tensor:
         """The sum, which may overwrite the update."""

@@ -7,10 +7,9 @@ from torch.nn import functional
 from diffusion.networks.clip import ClipConfig
 from diffusion.recipe import Recipe
 from diffusion.runtime.hardware import Hardware
-from diffusion.runtime.kernels import onednn
+from diffusion.runtime.kernels import enlarging, onednn
 from diffusion.runtime.kernels.onednn import OneDnnKernels
 from diffusion.runtime.kernels.plain import Affine, Kernels, Pending
-from diffusion.runtime.layers import UpsampleConv
 from diffusion.runtime.loading import export
 from diffusion.runtime.resident import Resident
 from diffusion.weights.parts import InMemory
@@ -168,12 +167,17 @@ def test_wide_convs_hold_at_edges_and_between_bands(bench, monkeypatch, height, 
     bench.check(bench.kernels.conv(x, packed, bias, 1, 1, residual), expected)
 
 
-def test_doubling_equals_enlarging_and_convolving(bench):
-    x, weight, bias = bench.random(2, 5, 3, 8), bench.random(8, 8, 3, 3), bench.random(8)
-    layer = UpsampleConv(8)
-    layer.kernels = bench.kernels
-    actual = bench.kernels.doubling_conv(x, layer.packed(weight)["doubling"], bias)
-    enlarged = functional.interpolate(x.double().movedim(-1, 1), scale_factor=2)
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [((5, 3), (10, 6)), ((9, 4), (17, 7)), ((1, 1), (1, 2)), ((7, 5), (29, 11)), ((9, 9), (6, 13))],
+)
+def test_enlarging_conv(bench, monkeypatch, before, after):
+    monkeypatch.setattr(onednn, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(enlarging, "FEWEST_CELLS", 24)
+    x, weight, bias = bench.random(2, *before, 8), bench.random(8, 8, 3, 3), bench.random(8)
+    forms = {"doubling": None} | bench.kernels.pack_enlarging_conv(weight)
+    actual = bench.kernels.enlarging_conv(x, **forms, bias=bias, size=after)
+    enlarged = functional.interpolate(x.double().movedim(-1, 1), after)
     bench.check(actual, functional.conv2d(enlarged, *exact(weight, bias), padding=1).movedim(1, -1))
 
 
