@@ -4,6 +4,7 @@ import csv
 import glob
 import io
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -68,7 +69,7 @@ def fill_rows(index: Path) -> list[Row]:
 
 def _captions(table: Path) -> Iterator[tuple[Path, str]]:
     """From a table of the Hugging Face image folder layout. Any other is passed over."""
-    if "file_name" not in _text(table).lower():
+    if not re.search("file.?name", _text(table), re.IGNORECASE):
         return
     for place, record in (_csv_records if table.suffix == ".csv" else _json_records)(table):
         column = next((name for name in _CAPTION_COLUMNS if name in record), "text")
@@ -90,10 +91,12 @@ def _json_records(file: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 
 def _csv_records(file: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    reader = csv.reader(io.StringIO(_text(file), newline=None), skipinitialspace=True, strict=True)
+    lines = list(io.StringIO(_text(file), newline=None))
+    separator = max(",;\t", key=next(filter(str.strip, lines)).count)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows = (cells for cells in reader if any(map(str.strip, cells)))
     try:
-        names = [name.strip().lower() for name in next(rows)]
+        names = [name.strip().lower().replace(" ", "_") for name in next(rows)]
         if "file_name" not in names:
             raise csv.Error("it must name the columns, such as file_name,text")
         for cells in rows:

@@ -52,6 +52,7 @@ def test_captions_come_from_text_files_or_class_folders(folder, read, encoding):
     ("name", "text"),
     [
         ("a.caption", "red, round"),
+        ("metadata.csv", "File Name;Text\na.png;red, round"),
         ("metadata.jsonl", '{"file_name": "a.png", "text": "red, round"}\r'),
         ("metadata.csv", '\ufeffFile_name, caption\r\n\r\na.png, "red,\nround",\r\n'),
     ],
@@ -66,7 +67,7 @@ def test_captions_as_other_trainers_keep_them(folder, read, name, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file_name;text\na.png;red", "Line 1 .* commas between"),
+        ("filename,text\na.png,red", "Line 1 .* such as file_name,text"),
         ("file_name,text\na.png,red, round", "Line 2 .* more cells"),
         ("file_name,words\na.png,red", 'Line 2 .* lacks the text "text"'),
         ("file_name,text\nb.png,red", "Line 2 .* 'b.png', which is not there"),
