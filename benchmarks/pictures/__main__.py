@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--comfyui", nargs="*", default=[], metavar="URL", help="servers with the same models")
     add("--diffusers", nargs="*", choices=CASES, default=list(CASES), metavar="CASE")
     add("--compiled", nargs="*", choices=CASES, default=[], metavar="CASE")
+    add("--precision", default="auto", help="of Sfumato and diffusers")
     add("--rounds", type=int, default=3)
     add("--steps", type=int, help="replaces each case's count")
     add("--apart", action="store_true", help="load one runtime at a time, by a tiny picture")
@@ -55,7 +56,7 @@ async def report(name: str, entrants: list[Entrant]) -> None:
         print(
             f"| {name} | {runner.name} | {entrant.first:.2f} | {entrant.seconds:.3f} "
             f"| {entrant.seconds / ours.seconds:.2f} | {step} "
-            f"| {entrant.peak_bytes / 1e9:.1f} | {likeness} |",
+            f"| {entrant.peak_bytes / 1e9:.2f} | {likeness} |",
             flush=True,
         )
 
@@ -97,14 +98,14 @@ async def main(arguments: argparse.Namespace) -> None:
     cases = {name: CASES[name] for name in arguments.cases}
     if arguments.steps:
         cases = {name: replace(case, steps=arguments.steps) for name, case in cases.items()}
-    turns = itertools.count()
+    turns, precision = itertools.count(), arguments.precision
 
     # Compiling takes minutes, so all of it happens at once, before anything is timed.
-    compiled = {name: Entrant(Pipeline(compiled=True)) for name in arguments.compiled}
+    compiled = {name: Entrant(Pipeline(precision, compiled=True)) for name in arguments.compiled}
     await asyncio.gather(*(compiled[name].warm_up(cases[name]) for name in compiled))
 
     async with AsyncExitStack() as stack:
-        ours, start_up = await stack.enter_async_context(sfumato(arguments.base, files))
+        ours, start_up = await stack.enter_async_context(sfumato(arguments.base, files, precision))
         servers = [ours, *(Server(f"ComfyUI {url}", url, files) for url in arguments.comfyui)]
         for server in servers:
             stack.push_async_callback(server.close)
@@ -115,7 +116,7 @@ async def main(arguments: argparse.Namespace) -> None:
         for name, case in cases.items():
             entrants = [Entrant(server) for server in servers]
             if name in arguments.diffusers and Pipeline.supports(case):
-                entrants.append(Entrant(Pipeline(compiled=False)))
+                entrants.append(Entrant(Pipeline(precision, compiled=False)))
             if name in compiled:
                 entrants.append(compiled[name])
             await race(entrants, case, turns, arguments)

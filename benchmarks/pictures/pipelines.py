@@ -35,9 +35,9 @@ VAE = {
 
 
 class Pipeline:
-    def __init__(self, compiled: bool) -> None:
+    def __init__(self, precision: str, compiled: bool) -> None:
         self.name = "diffusers, compiled" if compiled else "diffusers"
-        self._compiled = compiled
+        self._seconds = partial(_seconds, precision=precision, compiled=compiled)
         self._process = ProcessPoolExecutor(1, get_context("spawn"))
 
     @staticmethod
@@ -49,17 +49,17 @@ class Pipeline:
         return await asyncio.wrap_future(self._process.submit(os.getpid))
 
     async def seconds(self, case: Case) -> float:
-        return await asyncio.wrap_future(self._process.submit(_seconds, case, self._compiled))
+        return await asyncio.wrap_future(self._process.submit(self._seconds, case))
 
     async def unload(self) -> None:
         self._process.shutdown()
 
 
-def _seconds(case: Case, compiled: bool) -> float:
+def _seconds(case: Case, precision: str, compiled: bool) -> float:
     """From the call until the picture is saved, at ComfyUI's level of compression."""
     import torch
 
-    pipeline, encoders = _pipeline(case.sdxl, case.controls, compiled)
+    pipeline, encoders = _pipeline(case.sdxl, case.controls, precision, compiled)
     hints = [hint_picture()] * case.controls
     arguments: dict[str, Any] = {"image": hints if len(hints) > 1 else hints[0]} if hints else {}
     with TemporaryDirectory() as folder, torch.no_grad():
@@ -84,7 +84,7 @@ def _seconds(case: Case, compiled: bool) -> float:
 
 
 @cache
-def _pipeline(sdxl: bool, controls: int, compiled: bool) -> tuple[Any, list[Any]]:
+def _pipeline(sdxl: bool, controls: int, precision: str, compiled: bool) -> tuple[Any, list[Any]]:
     """In the type that Sfumato picks for this machine, and channels-last."""
     import diffusers
     import torch
@@ -94,7 +94,7 @@ def _pipeline(sdxl: bool, controls: int, compiled: bool) -> tuple[Any, list[Any]
     from diffusion.runtime.hardware import Hardware
 
     diffusers.logging.set_verbosity_error()
-    hardware = Hardware.choose()
+    hardware = Hardware.choose(precision=precision)
     torch.set_default_dtype(hardware.dtype(UNetConfig.half_types))
     with hardware.device:
         unet = diffusers.UNet2DConditionModel(**SDXL_UNET if sdxl else {"cross_attention_dim": 768})

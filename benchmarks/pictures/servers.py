@@ -84,13 +84,14 @@ class Server:
 
 
 @asynccontextmanager
-async def sfumato(base: Path, files: Files) -> AsyncIterator[tuple[Server, float]]:
-    """A new server at default settings over the base's models, and how long it took to answer."""
+async def sfumato(base: Path, files: Files, precision: str) -> AsyncIterator[tuple[Server, float]]:
+    """A new server over the base's models, and how long it took to answer."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with TemporaryDirectory() as scratch:
         Path(scratch, "models").symlink_to(base.resolve() / "models", target_is_directory=True)
         command = ["-m", "sfumato", "serve", "--port", str(port), "--base-directory", scratch]
+        command += ["--precision", precision]
         server = Server("Sfumato", f"http://127.0.0.1:{port}", files)
         start = time.perf_counter()
         with subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as process:
