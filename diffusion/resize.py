@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from diffusion.pixels import Array, each, from_levels, stacked, to_levels
+from diffusion.pixels import Array, each, from_levels, stacked, strips, to_levels
 
 Method = Literal["nearest-exact", "bilinear", "area", "bicubic", "bislerp", "lanczos"]
 
@@ -98,22 +98,22 @@ def _nearest(picture: Array, place: Array) -> None:
 def _area(picture: Array, place: Array) -> None:
     """Means over every pixel that is touched. OpenCV would weigh those that are cut."""
 
-    def pooled(values: Array, count: int) -> Array:
-        edges = np.arange(count + 1) * len(values) / count
+    def windows(length: int, count: int) -> tuple[Tensor, Tensor]:
+        """The members of all windows in a row, and where each window starts and the last ends."""
+        edges = np.arange(count + 1) * length / count
         starts, ends = np.floor(edges[:-1]).astype(int), np.ceil(edges[1:]).astype(int)
-        offsets = np.cumsum(ends - starts) - (ends - starts)
-        rows = torch.from_numpy(np.concatenate(list(map(np.arange, starts, ends))))
-        table = torch.from_numpy(values).flatten(1)
-        means = functional.embedding_bag(rows, table, torch.from_numpy(offsets), mode="mean")
-        return means.numpy().reshape(count, *values.shape[1:])
+        members = np.concatenate(list(map(np.arange, starts, ends)))
+        return torch.from_numpy(members), torch.from_numpy(np.cumsum([0, *ends - starts]))
 
-    height, width = place.shape[:2]
-    if height * picture.shape[1] <= len(picture) * width:  # What lies between should be small.
-        cv2.transpose(pooled(cv2.transpose(pooled(picture, height)), width), place)
-    else:
-        place[:] = np.atleast_3d(
-            pooled(cv2.transpose(pooled(cv2.transpose(picture), width)), height)
-        )
+    def row_means(values: Array, members: Tensor, bounds: Tensor) -> Array:
+        table, chosen = torch.from_numpy(values).flatten(1), members[bounds[0] : bounds[-1]]
+        means = functional.embedding_bag(chosen, table, bounds[:-1] - bounds[0], mode="mean")
+        return means.numpy().reshape(-1, *values.shape[1:])
+
+    (members, bounds), columns = map(windows, picture.shape[:2], place.shape[:2])
+    for rows in strips(len(place), max(picture.shape[1], place.shape[1])):
+        strip = row_means(picture, members, bounds[rows.start : rows.stop + 1])
+        cv2.transpose(row_means(cv2.transpose(strip), *columns), place[rows])
 
 
 def _interpolating(method: int) -> Callable[[Array, Array], object]:

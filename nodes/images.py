@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import torch
 
+from diffusion.annotators.pictures import to_image
 from diffusion.pixels import Array, from_levels, stacked
 from diffusion.resize import mask_batch
 from graph import Context, Facts, File, Range, SavedFile, Widget, node
@@ -32,7 +33,7 @@ class Picture(NamedTuple):
 def load_image(context: Context, image: PictureFile) -> Picture:
     """Load a picture, upright. The frames of an animation become a batch."""
     frames = read_frames(image, context.warn)
-    return Picture(stacked([from_levels(frame[..., :3]) for frame in frames]), _clear_part(frames))
+    return Picture(stacked([to_image(frame[..., :3]) for frame in frames]), _clear_part(frames))
 
 
 @node("LoadImageMask")
@@ -45,7 +46,8 @@ def load_image_mask(
     frames = read_frames(image, context.warn)
     if channel == "alpha":
         return _clear_part(frames)[:1]
-    return from_levels(frames[0][None, ..., ("red", "green", "blue").index(channel)])
+    index = ("red", "green", "blue").index(channel) % frames[0].shape[2]
+    return from_levels(frames[0][None, ..., index])
 
 
 def _clear_part(frames: list[Array]) -> Mask:

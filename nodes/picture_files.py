@@ -26,7 +26,7 @@ class _TooLarge(Exception):
 
 
 def read_frames(path: Path, warn: Callable[[str], None]) -> list[Array]:
-    """Upright, as [height, width, RGB or RGBA]: bytes, or floats up to 1 where a file is deeper."""
+    """Upright, as [height, width, grey, RGB or RGBA]: bytes, or floats up to 1 from deep files."""
     try:
         with Image.open(path, formats=FORMATS) as file:
             return _frames(file, path.name, warn)
@@ -80,10 +80,12 @@ def _frames(file: Image.Image, name: str, warn: Callable[[str], None]) -> list[A
 
 
 def _eight_bit(frame: Image.Image) -> Array:
-    mode = "RGBA" if frame.has_transparency_data else "RGB"
+    """In strips, since Pillow would make three whole copies."""
+    mode = "RGBA" if frame.has_transparency_data else "L" if frame.mode == "L" else "RGB"
     levels = np.empty((frame.height, frame.width, len(mode)), np.uint8)
     for rows in strips(frame.height, frame.width):
-        levels[rows] = np.asarray(frame.crop((0, rows.start, frame.width, rows.stop)).convert(mode))
+        strip = frame.crop((0, rows.start, frame.width, rows.stop)).convert(mode)
+        levels[rows] = np.atleast_3d(np.asarray(strip))
     return levels
 
 
@@ -100,5 +102,4 @@ def _deep_grey(frame: Image.Image, name: str, warn: Callable[[str], None]) -> Ar
         warn(f"{name} has values from {low:g} to {high:g}, which were scaled to black and white.")
         grey = (levels - low) / (high - low or 1)
     key = frame.info.get("transparency")
-    alpha = [] if key is None else [levels != key]
-    return np.stack([grey, grey, grey, *alpha], axis=2)
+    return grey[..., None] if key is None else np.stack([grey, grey, grey, levels != key], axis=2)

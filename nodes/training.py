@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from diffusion.annotators.kinds import KINDS
-from diffusion.annotators.pictures import Picture, on_white, to_image, to_picture
+from diffusion.annotators.pictures import (
+    Picture,
+    on_white,
+    to_image,
+    to_picture,
+    with_three_channels,
+)
 from diffusion.errors import DiffusionError
 from diffusion.models import ControlNet, Model, Vae
 from diffusion.networks.vae import VaeConfig
@@ -62,10 +68,9 @@ def _data_stamps(folders: Folders, path: str | None) -> object:
 
 def _read(path: Path) -> Picture:
     frame = read_frames(path, lambda message: None)[0]
-    if frame.shape[2] == 3 and frame.dtype == "uint8":
-        return frame
-    colours = on_white(from_levels(frame))
-    return (colours * 255).round().byte().numpy()
+    if frame.shape[2] == 4 or frame.dtype != "uint8":
+        frame = (on_white(from_levels(frame)) * 255).round().byte().numpy()
+    return with_three_channels(frame)
 
 
 @node("TrainingData", fingerprint=_data_stamps)

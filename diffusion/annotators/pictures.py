@@ -23,7 +23,7 @@ MAX_PIXELS = 16384**2
 
 def to_picture(image: Tensor) -> Picture:
     """From [height, width, channels] between 0 and 1. Transparent parts become white."""
-    return with_three_channels(to_levels(on_white(image).squeeze(2)))
+    return with_three_channels(to_levels(on_white(image)))
 
 
 def on_white(image: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ def to_image(hint: Picture | Map) -> Tensor:
 
 
 def with_three_channels(picture: Picture) -> Picture:
-    if picture.ndim == 2:
+    if picture.shape[2:] in ((), (1,)):
         return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
     return np.ascontiguousarray(picture)
 

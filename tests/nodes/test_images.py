@@ -104,6 +104,8 @@ def test_a_channel_can_be_a_mask(context, tmp_path):
     PIL.Image.fromarray(RGB).save(tmp_path / "a.png")
     mask = load_image_mask(context, tmp_path / "a.png", "green")
     assert np.array_equal(mask[0], RGB[..., 1] / np.float32(255))
+    PIL.Image.fromarray(RGB[..., 1]).save(tmp_path / "a.png")
+    assert torch.equal(load_image_mask(context, tmp_path / "a.png", "blue"), mask)
 
 
 def test_bad_files_are_named(reload, context, tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Times every node, and a photograph's whole way through a workflow."""
