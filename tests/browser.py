@@ -1,6 +1,7 @@
 """A real server and a real Chromium, and the editor as a user handles it."""
 
 import json
+import mimetypes
 import os
 import re
 import shutil
@@ -107,17 +108,30 @@ class Editor:
         chooser.value.set_files({"name": name, "mimeType": kind, "buffer": data})
         old.wait_for_element_state("hidden")
 
-    def drop(self, data, name, kind, target=".react-flow__pane"):
+    def drop(self, files, target=".react-flow__pane"):
+        """`files` has the bytes for each name."""
         transfer = self.page.evaluate_handle(
-            """([bytes, name, type]) => {
+            """(files) => {
                 const transfer = new DataTransfer();
-                transfer.items.add(new File([new Uint8Array(bytes)], name, { type }));
+                for (const [name, type, bytes] of files) {
+                    transfer.items.add(new File([new Uint8Array(bytes)], name, { type }));
+                }
                 return transfer;
             }""",
-            [list(data), name, kind],
+            [[name, mimetypes.guess_type(name)[0], list(data)] for name, data in files.items()],
         )
         event = {"dataTransfer": transfer, "clientX": 300, "clientY": 200}
         self.page.dispatch_event(target, "drop", event)
+
+    @contextmanager
+    def holding(self, pattern):
+        """The page's request to such an address reaches the server only after the block."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route), times=1)
+        yield
+        while not held:
+            self.page.wait_for_timeout(10)
+        held[0].continue_()
 
     def run(self):
         """Presses Run, and waits for the job's end."""

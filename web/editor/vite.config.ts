@@ -8,7 +8,7 @@ export default defineConfig({
     emptyOutDir: true,
     target: "es2024",
     cssTarget: ["chrome123", "firefox135", "safari18.4"],
-    chunkSizeWarningLimit: 600,
+    chunkSizeWarningLimit: 700,
     modulePreload: false,
     license: { fileName: "assets/licenses.txt" },
     rolldownOptions: {

@@ -37,6 +37,57 @@ def test_a_wire_is_lifted_off_its_input(editor):
     expect(editor.wires).to_have_count(2)
 
 
+def test_a_wire_is_lifted_though_its_source_is_out_of_sight(editor, inverting):
+    places = {"blank": 0, "invert": 300, "save": 2400}
+    layout = {name: {"x": x, "y": 0, "width": 240} for name, x in places.items()}
+    editor.open({**inverting, "layout": layout})
+    editor.select("save")
+    editor.press(".")
+    expect(editor.nodes).to_have_count(1)
+    editor.drag(editor.port("save.images", "input"), (300, 200))
+    expect(editor.dialog).to_have_count(0)
+    assert inputs(editor, "save") == {}
+
+
+def test_search_knows_comfyui_s_names_and_the_model_files(editor):
+    editor.add("VAEDecodeTiled", 300, 90)
+    editor.add("a-tiny.safetensors", 900, 90)
+    assert inputs(editor, "vae_decode") == {"tile_size": 512}
+    assert inputs(editor, "load_checkpoint") == {"ckpt_name": "a-tiny.safetensors"}
+
+
+def test_a_long_list_of_files_opens_at_the_chosen_one_and_narrows(editor, base):
+    (base / "models/vae").mkdir(exist_ok=True)
+    for index in range(300):
+        (base / f"models/vae/v{index:03}.safetensors").touch()
+    loader = {"type": "VAELoader", "inputs": {"vae_name": "v200.safetensors"}}
+    editor.open({"sfumato": 1, "nodes": {"vae": loader}})
+    editor.page.reload()
+    editor.field("vae", "vae name").click()
+    expect(editor.dialog.get_by_role("option", selected=True)).to_be_in_viewport()
+    assert editor.dialog.get_by_role("option").count() < 50
+    editor.press("ArrowDown", "Enter")
+    assert inputs(editor, "vae") == {"vae_name": "v201.safetensors"}
+    editor.field("vae", "vae name").click()
+    editor.pick("077")
+    assert inputs(editor, "vae") == {"vae_name": "v077.safetensors"}
+
+
+def test_shortcuts_work_on_a_cyrillic_keyboard(editor):
+    editor.enter("blank", "width", 40)
+    undo = {"key": "\N{CYRILLIC SMALL LETTER YA}", "code": "KeyZ", "ctrlKey": True}
+    editor.page.dispatch_event("body", "keydown", undo)
+    expect(editor.field("blank", "width")).to_have_value("32")
+
+
+def test_the_enter_that_ends_composing_picks_nothing(editor):
+    editor.press("/")
+    editor.dialog.get_by_role("combobox").dispatch_event(
+        "keydown", {"key": "Enter", "isComposing": True}
+    )
+    assert editor.dialog.is_visible()
+
+
 def test_wires_outlast_a_distant_view(editor):
     while not editor.page.locator("[data-distant]").count():
         editor.press("Alt+-")

@@ -1,8 +1,5 @@
-import io
 import json
 
-import numpy as np
-from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser import Editor
@@ -29,7 +26,7 @@ def test_a_comfyui_workflow_is_dropped_in_and_runs(editor):
         "links": [[1, 1, 0, 2, 0, "IMAGE"], [2, 2, 0, 3, 0, "IMAGE"]],
         "groups": [{"title": "All", "bounding": [-20, 20, 700, 300], "color": "#3f789e"}],
     }
-    editor.drop(json.dumps(document).encode(), "theirs.json", "application/json")
+    editor.drop({"theirs.json": json.dumps(document).encode()})
     expect(editor.node("1")).to_contain_text("Blue")
     expect(editor.status("2")).to_have_text("bypassed")
     expect(editor.page.get_by_role("textbox", name="Note")).to_have_value("Mind the gap")
@@ -48,41 +45,6 @@ def test_a_saved_picture_opens_its_workflow(editor, inverting, base):
     editor.menu("New workflow")
     editor.open(next(base.glob("output/carrier*")).read_bytes(), "carrier.png", "image/png")
     assert editor.workflow() == before
-
-
-def test_masking_a_dropped_picture_keeps_its_colours(editor, base):
-    noise = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
-    Image.fromarray(noise).save(file := io.BytesIO(), "PNG")
-    editor.menu("New workflow")
-    editor.drop(file.getvalue(), "noise.png", "image/png")
-    editor.button("Mask").click()
-    editor.page.locator(".easel").click()
-    editor.button("Use this picture").click()
-    expect(editor.node("load_image")).to_contain_text("noise-painted.png")
-    masked = np.asarray(Image.open(base / "input/noise-painted.png"))
-    assert (masked[..., :3] == noise).all()
-    assert (masked[24, 32, 3], masked[0, 0, 3]) == (0, 255)
-
-
-def test_a_picture_is_pasted_and_another_uploaded_in_its_place(editor):
-    editor.menu("New workflow")
-    editor.page.evaluate(
-        """async () => {
-            const canvas = new OffscreenCanvas(20, 10);
-            canvas.getContext("2d");
-            const png = await canvas.convertToBlob();
-            await navigator.clipboard.write([new ClipboardItem({ "image/png": png })]);
-        }"""
-    )
-    editor.press("Control+v")
-    picture = editor.node("load_image").locator("img")
-    expect(picture).to_have_js_property("naturalWidth", 20)
-    Image.new("RGB", (30, 10)).save(file := io.BytesIO(), "JPEG")
-    with editor.page.expect_file_chooser() as chooser:
-        editor.button("Upload").click()
-    upload = {"name": "café #1 & co.jpg", "mimeType": "image/jpeg", "buffer": file.getvalue()}
-    chooser.value.set_files(upload)
-    expect(picture).to_have_js_property("naturalWidth", 30)
 
 
 def test_an_unknown_node_is_saved_back_unharmed(editor, inverting):
@@ -105,7 +67,7 @@ def test_users_text_stays_text(editor, inverting):
 
 def test_a_file_that_is_no_workflow_changes_nothing(editor):
     before = editor.workflow()
-    editor.drop(b"{ not JSON", "broken.json", "application/json")
+    editor.drop({"broken.json": b"{ not JSON"})
     expect(editor.toast).to_contain_text("not valid JSON")
     assert editor.workflow() == before
 
@@ -141,3 +103,33 @@ def test_unsaved_work_outlasts_opening_an_example(editor, inverting):
     editor.menu("Saved workflows")
     editor.dialog.get_by_role("button", name="Half done").click()
     expect(editor.field("blank", "width")).to_have_value("77")
+
+
+def test_a_half_typed_number_outlasts_a_reload(editor, inverting):
+    editor.open(inverting)
+    editor.field("blank", "width").fill("56")
+    editor.page.reload()
+    expect(editor.field("blank", "width")).to_have_value("56")
+
+
+def test_a_duplicated_tab_has_a_draft_of_its_own(editor, inverting, url):
+    editor.open(inverting)
+    editor.enter("blank", "width", 40)
+    editor.page.reload()
+    with editor.page.expect_popup() as popup:
+        editor.page.evaluate("open(location.href)")  # It gets a copy of this tab's storage.
+    for tab, title in [(Editor(popup.value), "Copy"), (editor, "Original")]:
+        expect(tab.field("blank", "width")).to_have_value("40")
+        tab.page.get_by_label("Workflow title").fill(title)
+        tab.menu("New workflow")
+    editor.menu("Saved workflows")
+    drafts = editor.dialog.locator("section", has_text="Unsaved drafts").locator("span")
+    expect(drafts).to_have_text(["Original", "Copy"])
+
+
+def test_a_workflow_takes_the_name_that_it_is_saved_as(editor, inverting):
+    editor.open(inverting)
+    editor.press("Control+Shift+s")
+    editor.dialog.get_by_label("Name").fill("Second try")
+    editor.press("Enter")
+    expect(editor.page).to_have_title("Second try · Sfumato")

@@ -128,6 +128,27 @@ def test_auto_run_drops_the_stale_job(editor, sampling):
     expect(editor.page.locator(".filmstrip article")).to_have_count(1)
 
 
+def test_a_run_is_cancelled_while_still_on_its_way(editor, sampling):
+    sampling["nodes"]["sampler"]["inputs"]["steps"] = 10_000
+    editor.open(sampling)
+    with editor.holding("**/prompt"):
+        editor.button("Run").click()
+        editor.button("Cancel").click()
+    expect(editor.button("Cancel")).to_be_disabled()
+
+
+def test_a_new_node_does_not_inherit_a_deleted_one_s_results(editor, inverting):
+    inverting["nodes"]["save_image"] = inverting["nodes"].pop("save")
+    editor.open(inverting)
+    editor.run()
+    assert picture_on(editor, "save_image")
+    editor.select("save_image")
+    editor.press("Delete")
+    editor.add("save image", 300, 90)
+    expect(editor.node("save_image")).to_be_visible()
+    expect(editor.node("save_image").locator("img, .status")).to_have_count(0)
+
+
 def test_comparing_two_runs_and_restoring_the_first(editor, sampling):
     editor.open(sampling)
     editor.run()
@@ -159,7 +180,8 @@ def test_a_problem_shows_on_its_input_before_any_run(editor, sampling):
     expect(editor.node("checkpoint").locator(".callout")).to_contain_text("There is no file")
     editor.run()
     expect(editor.toast).to_contain_text("There is no file")
-    editor.field("checkpoint", "ckpt name").select_option(label="a-tiny.safetensors")
+    editor.field("checkpoint", "ckpt name").click()
+    editor.pick("tiny")
     expect(editor.page.locator(".problems")).to_have_count(0)
 
 

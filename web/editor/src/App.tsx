@@ -7,7 +7,7 @@ import { TopBar } from "./chrome/TopBar";
 import { Library } from "./dialogs/Library";
 import { Painter } from "./dialogs/Painter";
 import { SaveAs } from "./dialogs/SaveAs";
-import { Search } from "./dialogs/Search";
+import { ChoiceSearch, Search } from "./dialogs/Search";
 import { Shortcuts } from "./dialogs/Shortcuts";
 import { Viewer } from "./dialogs/Viewer";
 import { useStore } from "./state/store";
@@ -36,6 +36,8 @@ function OpenDialog() {
   switch (dialog?.kind) {
     case "search":
       return <Search {...dialog} />;
+    case "choice":
+      return <ChoiceSearch {...dialog} />;
     case "library":
       return <Library {...dialog} />;
     case "painter":

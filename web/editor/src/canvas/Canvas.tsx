@@ -10,9 +10,11 @@ import { GroupFrame } from "./GroupFrame";
 import { showCanvasMenu, showItemMenu } from "./menus";
 import { NodeCard } from "./NodeCard";
 import { NoteCard } from "./NoteCard";
+import { WirePath } from "./WirePath";
 import * as wiring from "./wiring";
 
 const NODE_TYPES = { node: NodeCard, note: NoteCard, frame: GroupFrame };
+const EDGE_TYPES = { default: WirePath };
 const SELECTION_KEYS = ["Control", "Meta", "Shift"];
 const PAN_BUTTONS = [0, 1];
 
@@ -21,13 +23,15 @@ const pointOf = (event: MouseEvent) => ({ x: event.clientX, y: event.clientY });
 export function Canvas() {
   const items = useStore((state) => state.graph.items);
   const selected = useStore((state) => state.selected);
+  const held = useStore((state) => state.held);
   const catalogue = useStore((state) => state.catalogue);
   const elements = useMemo(() => new Elements(catalogue), [catalogue]);
   const [firstViewport] = useState(() => viewportFor());
   return (
     <ReactFlow
-      {...elements.of(items, selected)}
+      {...elements.of(items, selected, held)}
       nodeTypes={NODE_TYPES}
+      edgeTypes={EDGE_TYPES}
       defaultViewport={firstViewport}
       minZoom={ZOOM.min}
       maxZoom={ZOOM.max}

@@ -1,12 +1,14 @@
-import { type NodeProps, useViewportStore } from "@xyflow/react";
+import type { NodeProps } from "@xyflow/react";
 import { ChevronDown, ChevronUp } from "lucide-react";
 import { memo } from "react";
 import { useShallow } from "zustand/shallow";
-import { type Node, spaced, titleOf } from "../model/graph";
+import type { Node } from "../model/graph";
 import { NODE_WIDTH, type Shape } from "../model/shape";
+import { spaced, titleOf } from "../model/words";
 import { change } from "../state/editing";
 import { useStore } from "../state/store";
 import { tintOf } from "./colors";
+import { useIsDistant } from "./distance";
 import type { Element } from "./elements";
 import { Grip } from "./Grip";
 import { NodeFooter } from "./NodeFooter";
@@ -14,9 +16,6 @@ import { NodePicture, PictureTools } from "./NodePicture";
 import { InputRow, OutputRow } from "./Rows";
 import { Status } from "./Status";
 import { Title } from "./Title";
-
-/** Below this zoom no field could be read, and a large graph stays quick without them. */
-const DETAIL_ZOOM = 0.36;
 
 /** An id such as "negative" tells two nodes of a type apart. "7" or "ksampler_2" adds nothing. */
 const tellsMore = (id: string, { type }: Node) =>
@@ -28,7 +27,7 @@ export const NodeCard = ({ id, data }: NodeProps<Element<Node>>) => (
 
 /** It does not hear of its position, so dragging does not draw it again. */
 const Card = memo(({ id, node, shape }: { id: string; node: Node; shape: Shape }) => {
-  const isDistant = useViewportStore(({ transform }) => transform[2] < DETAIL_ZOOM);
+  const isDistant = useIsDistant();
   const state = useStore((store) => store.activity.get(id)?.state);
   const problems = useStore(
     useShallow((store) => store.check.problems.filter((problem) => problem.node === id)),

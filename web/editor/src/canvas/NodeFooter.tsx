@@ -1,4 +1,4 @@
-import { inWords } from "../model/differences";
+import { inWords } from "../model/words";
 import type { Problem } from "../server/types";
 import { useStore } from "../state/store";
 

@@ -3,10 +3,12 @@ import { useState } from "react";
 import type { Node } from "../model/graph";
 import { previewId } from "../model/previews";
 import { pictureInput } from "../model/shape";
-import { inputPicture, pictureUrl } from "../server/api";
+import type { Layer } from "../model/strokes";
+import { inputPicture, thumbnailUrl, upload } from "../server/api";
 import type { NodeType, Picture } from "../server/types";
+import { chooseFile } from "../state/drops";
 import { attempt } from "../state/feedback";
-import { chooseFile, uploadTo } from "../state/files";
+import { putInto } from "../state/pictures";
 import { openDialog, useStore } from "../state/store";
 
 const MAX_TILES = 9;
@@ -31,7 +33,7 @@ export function NodePicture({ id, node, type, top, height }: Props) {
   return (
     <div className="picture" style={{ top: top + 4, height: height - 6, "--columns": columns }}>
       {pictures.map((picture) => (
-        <Tile key={pictureUrl(picture) + fileCount} picture={picture} />
+        <Tile key={thumbnailUrl(picture) + fileCount} picture={picture} />
       ))}
       {!pictures.length && <ImageIcon className="empty" />}
     </div>
@@ -44,7 +46,7 @@ function Tile({ picture }: { picture: Picture }) {
   return (
     <button type="button" className="tile" onClick={() => openDialog({ kind: "viewer", picture })}>
       <img
-        src={pictureUrl(picture)}
+        src={thumbnailUrl(picture)}
         alt={picture.filename}
         draggable={false}
         onError={() => setMissing(true)}
@@ -61,14 +63,14 @@ function loadedBy(node: Node, type: NodeType): Picture | undefined {
 export function PictureTools({ id, node, type, top }: Omit<Props, "height">) {
   const input = { node: id, name: pictureInput(type)?.name ?? "" };
   const picture = loadedBy(node, type);
-  const paint = (layer: "ink" | "mask") => openDialog({ kind: "painter", input, picture, layer });
-  async function upload() {
+  const paint = (layer: Layer) => openDialog({ kind: "painter", input, picture, layer });
+  async function choose() {
     const file = await chooseFile("image/*");
-    if (file) await uploadTo(input, file);
+    if (file) await putInto(input, upload(file));
   }
   return (
     <div className="picture-tools nodrag" style={{ top }}>
-      <button type="button" onClick={() => attempt(upload)}>
+      <button type="button" onClick={() => attempt(choose)}>
         <Upload /> Upload
       </button>
       <button type="button" onClick={() => paint("ink")}>

@@ -1,10 +1,10 @@
 import { Handle, Position, useConnection } from "@xyflow/react";
 import { X } from "lucide-react";
 import type { KeyboardEvent } from "react";
-import { inWords } from "../model/differences";
 import { type Node, type Port, sourceOf } from "../model/graph";
 import { fits, type LooseWire, looseWire } from "../model/links";
 import { hasWidget, type Row } from "../model/shape";
+import { inWords } from "../model/words";
 import type { InputPort, OutputPort, Problem } from "../server/types";
 import { setValue } from "../state/editing";
 import { get, openDialog } from "../state/store";
@@ -13,7 +13,7 @@ import { Widget } from "../widgets/Widget";
 import { portColor } from "./colors";
 import { liftWire } from "./wiring";
 
-export const labelOf = (name: string) => name.replaceAll("_", " ");
+const labelOf = (name: string) => name.replaceAll("_", " ");
 
 export function OutputRow({ id, row }: { id: string; row: Row<OutputPort> }) {
   const { port, top, height } = row;

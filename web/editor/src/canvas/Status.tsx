@@ -11,14 +11,14 @@ export function Status({ id, mode }: { id: string; mode?: Mode }) {
   if (mode) return <span className="status">{MODES[mode]}</span>;
   return (
     <>
-      {activity && <span className="status">{inWords(activity)}</span>}
+      {activity && <span className="status">{summary(activity)}</span>}
       {willRun && <span className="will-run" role="img" aria-label="Will run" title="Will run" />}
       {activity?.state === "running" && <progress value={activity.progress} />}
     </>
   );
 }
 
-function inWords({ state, seconds, progress }: Activity): string {
+function summary({ state, seconds, progress }: Activity): string {
   if (seconds !== undefined) return duration(seconds);
   return progress === undefined ? state : `${Math.round(progress * 100)}%`;
 }

@@ -34,7 +34,8 @@ export function Title({ id, title, fallback, aside }: Props) {
         if (target.value !== shown) change(id, { title: target.value.trim() || undefined });
         set({ renaming: undefined });
       }}
-      onKeyDown={({ key, currentTarget }) => {
+      onKeyDown={({ key, currentTarget, nativeEvent }) => {
+        if (nativeEvent.isComposing) return;
         if (key === "Escape") currentTarget.value = shown;
         if (key === "Escape" || key === "Enter") focusItem(id);
       }}

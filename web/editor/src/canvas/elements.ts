@@ -2,8 +2,9 @@
 
 import { type Edge, type Node as FlowNode, type NodeHandle, Position } from "@xyflow/react";
 import { shallow } from "zustand/shallow";
-import { type Item, type Items, type Node, titleOf, type Wire, wiresOf } from "../model/graph";
+import { type Item, type Items, type Node, type Wire, wiresOf } from "../model/graph";
 import { inputRow, outputRow, type Row, type Shape, shapeOf, unknownOutputs } from "../model/shape";
+import { titleOf } from "../model/words";
 import type { Catalogue } from "../server/types";
 import { wireId } from "../state/editing";
 import { portColor } from "./colors";
@@ -24,7 +25,7 @@ export class Elements {
 
   constructor(private catalogue: Catalogue) {}
 
-  of(items: Items, selected: ReadonlySet<string>) {
+  of(items: Items, selected: ReadonlySet<string>, held?: string) {
     const unknown = unknownOutputs(items, this.catalogue);
     const nodes = [...items].map(([id, item]) =>
       this.node(id, item, selected.has(id), unknown.get(id)),
@@ -37,7 +38,9 @@ export class Elements {
       this.edgeList = edges;
       this.edges = new Map(edges.map((edge) => [edge.id, edge]));
     }
-    return { nodes, edges: this.edgeList };
+    // React Flow draws a node that is being dragged, wherever it is.
+    const drawn = nodes.map((node) => (node.id === held ? { ...node, dragging: true } : node));
+    return { nodes: drawn, edges: this.edgeList };
   }
 
   private node(id: string, item: Item, selected: boolean, linked?: string[]): Element {

@@ -2,12 +2,13 @@
 
 import type { Connection, Edge, OnConnectEnd, OnConnectStart } from "@xyflow/react";
 import type { MouseEvent as ReactMouseEvent } from "react";
+import { flushSync } from "react-dom";
 import { nodeAt, type Port, sourceOf, type Wire } from "../model/graph";
 import { endsFor, joined, type LooseWire, looseWire, objection } from "../model/links";
 import { connect, setValue } from "../state/editing";
 import { tell } from "../state/feedback";
 import { endGesture } from "../state/history";
-import { get, openDialog } from "../state/store";
+import { get, openDialog, set } from "../state/store";
 import { onCanvas } from "../state/view";
 
 const GESTURE = "wire";
@@ -17,9 +18,11 @@ let lifted: Port | undefined;
 
 /** Pressing on a linked input picks up its wire, by handing the press to the wire's output. */
 export function liftWire(event: ReactMouseEvent, input: Port, source: Port) {
+  if (event.button !== 0) return;
+  flushSync(() => set({ held: source.node }));
   const address = `[data-nodeid="${CSS.escape(source.node)}"][data-handleid="${CSS.escape(source.name)}"]`;
   const output = document.querySelector(`.source${address}`);
-  if (!output || event.button !== 0) return;
+  if (!output) return;
   event.stopPropagation();
   lifted = input;
   addEventListener("click", dropLifted, { once: true, capture: true });
@@ -28,6 +31,7 @@ export function liftWire(event: ReactMouseEvent, input: Port, source: Port) {
 
 function dropLifted() {
   lifted = undefined;
+  set({ held: undefined });
 }
 
 const wireOf = (connection: Connection | Edge): Wire => ({

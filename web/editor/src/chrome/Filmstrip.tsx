@@ -1,6 +1,7 @@
 import { Check, CircleAlert, Clock, LoaderCircle, RotateCcw, X } from "lucide-react";
-import { cancel, pictureUrl } from "../server/api";
+import { cancel, thumbnailUrl } from "../server/api";
 import type { Run } from "../server/types";
+import { dragPicture } from "../state/drops";
 import { attempt, tell } from "../state/feedback";
 import { restoreRun } from "../state/files";
 import { isUnfinished } from "../state/running";
@@ -29,7 +30,7 @@ function Frame({ run }: { run: Run }) {
     live?.run === run.id ? activity.get(live.node)?.progress : undefined,
   );
   const [picture] = run.pictures;
-  const source = picture ? pictureUrl(picture) : preview;
+  const source = picture ? thumbnailUrl(picture) : preview;
   const Icon = ICONS[run.state as keyof typeof ICONS];
   function inspect() {
     if (picture) openDialog({ kind: "viewer", picture });
@@ -37,8 +38,15 @@ function Frame({ run }: { run: Run }) {
   }
   return (
     <article data-state={run.state} title={run.failure ?? run.title ?? undefined}>
-      <button type="button" className="shot" aria-label={`Run, ${run.state}`} onClick={inspect}>
-        {source ? <img src={source} alt="" loading="lazy" /> : <Icon />}
+      <button
+        type="button"
+        className="shot"
+        aria-label={`Run, ${run.state}`}
+        onClick={inspect}
+        draggable={picture !== undefined}
+        onDragStart={({ dataTransfer }) => picture && dragPicture(dataTransfer, picture)}
+      >
+        {source ? <img src={source} alt="" draggable={false} loading="lazy" /> : <Icon />}
       </button>
       {run.state === "running" && <progress value={progress} />}
       {run.seconds !== null && (

@@ -1,7 +1,8 @@
 import { Panel } from "@xyflow/react";
 import { CircleAlert } from "lucide-react";
 import { memo } from "react";
-import { nodeAt, titleOf } from "../model/graph";
+import { nodeAt } from "../model/graph";
+import { titleOf } from "../model/words";
 import type { Problem } from "../server/types";
 import { get, useStore } from "../state/store";
 import { reveal } from "../state/view";

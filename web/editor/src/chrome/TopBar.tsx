@@ -49,6 +49,7 @@ function WorkflowTitle() {
   }
   return (
     <div className="workflow-title" title={description}>
+      <title>{title ? `${title} · Sfumato` : "Sfumato"}</title>
       <input
         aria-label="Workflow title"
         placeholder="Untitled"

@@ -8,7 +8,7 @@ interface Props extends ComponentProps<"dialog"> {
   label: string;
   /** In place of the plain title. `null` leaves the header out. */
   header?: ReactNode;
-  /** It holds work, which neither Escape nor a press beside it may throw away. */
+  /** It holds work, so neither Escape nor a stray press beside it closes it. */
   isHeld?: boolean;
 }
 

@@ -1,5 +1,6 @@
 import { type PointerEvent, useLayoutEffect, useRef } from "react";
-import { type Painting, paintLayer, paintStroke, penOf, type Stroke } from "./painting";
+import type { Stroke } from "../model/strokes";
+import { type Painting, paintLayer, paintStroke, penOf } from "./painting";
 
 const LAYERS = ["paper", "ink", "mask"] as const;
 
@@ -13,7 +14,8 @@ interface Props {
 export function Easel({ painting, brush, onStroke }: Props) {
   const easel = useRef<HTMLDivElement>(null);
   const stroke = useRef<Stroke>(undefined);
-  const { width, height } = painting;
+  const { width, height, colors } = painting.sheet;
+  const shown = colors ?? painting.sheet;
 
   useLayoutEffect(() => {
     for (const layer of LAYERS) paintLayer(penFor(easel.current, layer), layer, painting);
@@ -24,9 +26,9 @@ export function Easel({ painting, brush, onStroke }: Props) {
     const [x, y] = [event.clientX - box.x, event.clientY - box.y];
     event.currentTarget.style.setProperty("--pointer", `${x}px ${y}px`);
     if (!stroke.current) return;
-    const { points } = stroke.current;
-    points.push({ x: (x * width) / box.width, y: (y * height) / box.height });
-    paintStroke(penFor(easel.current, brush.layer), { ...brush, points: points.slice(-2) });
+    const { layer, points } = stroke.current;
+    points.push({ x: tenths((x * width) / box.width), y: tenths((y * height) / box.height) });
+    paintStroke(penFor(easel.current, layer), { ...stroke.current, points: points.slice(-2) });
   }
 
   return (
@@ -47,11 +49,14 @@ export function Easel({ painting, brush, onStroke }: Props) {
       }}
     >
       {LAYERS.map((layer) => (
-        <canvas key={layer} className={layer} width={width} height={height} />
+        <canvas key={layer} className={layer} width={shown.width} height={shown.height} />
       ))}
     </div>
   );
 }
+
+/** Further digits would only fill the browser's storage. */
+const tenths = (value: number) => Math.round(value * 10) / 10;
 
 const penFor = (easel: HTMLElement | null, layer: string) =>
   penOf(easel?.querySelector(`.${layer}`) as HTMLCanvasElement);

@@ -1,6 +1,7 @@
 import { FileJson, FilePen } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { moment } from "../chrome/format";
+import { Tabs } from "../chrome/Tabs";
 import * as api from "../server/api";
 import { attempt } from "../state/feedback";
 import { openDraft, openSaved } from "../state/files";
@@ -10,22 +11,19 @@ import { Dialog } from "./Dialog";
 import { Gallery } from "./Gallery";
 import { useAnswer } from "./useAnswer";
 
-const TABS = { examples: "Examples", saved: "Your workflows" };
+type Tab = "examples" | "saved";
 
-export function Library({ tab }: { tab: keyof typeof TABS }) {
-  const tabs = (["examples", "saved"] as const).map((each) => (
-    <button
-      type="button"
-      role="tab"
-      key={each}
-      aria-selected={each === tab}
-      onClick={() => openDialog({ kind: "library", tab: each })}
-    >
-      {TABS[each]}
-    </button>
-  ));
+const TABS: [Tab, string][] = [
+  ["examples", "Examples"],
+  ["saved", "Your workflows"],
+];
+
+export function Library({ tab }: { tab: Tab }) {
+  const header = (
+    <Tabs labels={TABS} chosen={tab} onChoose={(tab) => openDialog({ kind: "library", tab })} />
+  );
   return (
-    <Dialog label="Library" className="library" header={<div role="tablist">{tabs}</div>}>
+    <Dialog label="Library" className="library" header={header}>
       {tab === "examples" ? <Gallery /> : <Shelves />}
     </Dialog>
   );

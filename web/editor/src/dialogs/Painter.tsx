@@ -1,41 +1,65 @@
-import { Brush, Eraser, Redo2, File as Sheet, Undo2, VenetianMask } from "lucide-react";
-import { type KeyboardEvent, useEffect, useState } from "react";
+import {
+  Brush,
+  Eraser,
+  LoaderCircle,
+  File as Paper,
+  Redo2,
+  Trash2,
+  Undo2,
+  VenetianMask,
+} from "lucide-react";
+import { type KeyboardEvent, type ReactNode, useMemo, useState } from "react";
 import { IconButton } from "../chrome/Buttons";
+import { Tabs } from "../chrome/Tabs";
 import type { Port } from "../model/graph";
+import type { Layer } from "../model/strokes";
 import type { Picture } from "../server/types";
 import { commands } from "../state/commands";
 import { attempt } from "../state/feedback";
-import { uploadTo } from "../state/files";
 import { chordOf } from "../state/keyboard";
-import { closeDialog } from "../state/store";
+import { putInto } from "../state/pictures";
+import { keepStrokes } from "../state/storage";
+import { closeDialog, get } from "../state/store";
 import { Dialog } from "./Dialog";
 import { Easel } from "./Easel";
-import { BLANK, flattened, type Layer, MASK_COLOR, type Painting, paintingOf } from "./painting";
+import { MASK_COLOR, type Painting, paintingAfter, sheetOf, store } from "./painting";
+import { useAnswer } from "./useAnswer";
+import { useSteps } from "./useSteps";
 
-const LAYERS = [
-  { layer: "ink", label: "Draw", Icon: Brush },
-  { layer: "mask", label: "Mask", Icon: VenetianMask },
-] as const;
+const LAYERS: [Layer, ReactNode][] = [
+  [
+    "ink",
+    <>
+      <Brush /> Draw
+    </>,
+  ],
+  [
+    "mask",
+    <>
+      <VenetianMask /> Mask
+    </>,
+  ],
+];
 
 export function Painter(props: { input: Port; picture?: Picture; layer: Layer }) {
   const { input, picture } = props;
-  const { painting, isChanged, setVersions, push, undo, redo } = useVersions();
+  const name = picture?.filename ?? "";
+  const sheet = useAnswer(sheetOf, picture);
+  const { steps, push, undo, redo, undoAll } = useSteps(name);
+  const painting = useMemo(() => paintingAfter(steps, sheet), [steps, sheet]);
   const [layer, setLayer] = useState(props.layer);
   const [isErasing, setErasing] = useState(false);
+  const [isStoring, setStoring] = useState(false);
   const [ink, setInk] = useState("#000000");
   /** In thousandths of the longer side. */
   const [sizes, setSizes] = useState({ ink: 12, mask: 80 });
 
-  useEffect(() => {
-    const loading = picture ? paintingOf(picture).catch(() => BLANK) : Promise.resolve(BLANK);
-    loading.then((first) => setVersions({ list: [first], at: 0 }));
-  }, [picture, setVersions]);
-
-  async function use(done: Painting) {
-    const { colors, alpha } = await flattened(done);
-    const stem = done.colors && picture?.filename.match(/([^/]*?)(-painted.*|\.\w+)?$/)?.[1];
-    await uploadTo(input, new File([colors], stem ? `${stem}-painted.png` : "drawing.png"), alpha);
-    closeDialog();
+  async function apply(done: Painting) {
+    const { dialog } = get();
+    setStoring(true);
+    await putInto(input, store(done)).finally(() => setStoring(false));
+    keepStrokes(name, []);
+    if (get().dialog === dialog) closeDialog();
   }
 
   function onKeyDown({ nativeEvent }: KeyboardEvent) {
@@ -44,43 +68,28 @@ export function Painter(props: { input: Port; picture?: Picture; layer: Layer })
     if (commands.redo.keys.includes(chord)) redo();
   }
 
-  const header = (
-    <div role="tablist">
-      {LAYERS.map((each) => (
-        <button
-          type="button"
-          role="tab"
-          key={each.layer}
-          aria-selected={each.layer === layer}
-          onClick={() => setLayer(each.layer)}
-        >
-          <each.Icon /> {each.label}
-        </button>
-      ))}
-    </div>
-  );
   return (
     <Dialog
       label="Painter"
       className="painter"
-      header={header}
-      isHeld={isChanged}
+      header={<Tabs labels={LAYERS} chosen={layer} onChoose={setLayer} />}
+      isHeld={steps.length > 0}
       onKeyDown={onKeyDown}
     >
-      <div className="stage">
+      <div className="stage" inert={isStoring}>
         {painting && (
           <Easel
             painting={painting}
             brush={{
               layer,
               color: isErasing ? undefined : { ink, mask: MASK_COLOR }[layer],
-              size: (sizes[layer] * Math.max(painting.width, painting.height)) / 1000,
+              size: (sizes[layer] * Math.max(painting.sheet.width, painting.sheet.height)) / 1000,
             }}
-            onStroke={(stroke) => push({ ...painting, strokes: [...painting.strokes, stroke] })}
+            onStroke={push}
           />
         )}
       </div>
-      <footer>
+      <footer inert={isStoring}>
         <IconButton
           icon={Brush}
           label="Brush"
@@ -112,29 +121,18 @@ export function Painter(props: { input: Port; picture?: Picture; layer: Layer })
         <hr />
         <IconButton icon={Undo2} label="Undo" onClick={undo} />
         <IconButton icon={Redo2} label="Redo" onClick={redo} />
-        <button type="button" className="button" onClick={() => push({ ...BLANK })}>
-          <Sheet /> Blank sheet
+        <IconButton icon={Trash2} label="Remove all strokes" onClick={undoAll} />
+        <button type="button" className="button" onClick={() => push("blank")}>
+          <Paper /> Blank sheet
         </button>
         <button
           type="button"
           className="button is-primary"
-          onClick={() => painting && attempt(() => use(painting))}
+          onClick={() => painting && attempt(() => apply(painting))}
         >
-          Use this picture
+          {isStoring && <LoaderCircle />} Use this picture
         </button>
       </footer>
     </Dialog>
   );
-}
-
-function useVersions() {
-  const [{ list, at }, setVersions] = useState({ list: [] as Painting[], at: 0 });
-  return {
-    painting: list[at],
-    isChanged: at > 0,
-    setVersions,
-    push: (next: Painting) => setVersions({ list: [...list.slice(0, at + 1), next], at: at + 1 }),
-    undo: () => setVersions({ list, at: Math.max(at - 1, 0) }),
-    redo: () => setVersions({ list, at: Math.min(at + 1, list.length - 1) }),
-  };
 }

@@ -1,7 +1,9 @@
 import { ChevronLeft, ChevronRight, Columns2, Download, RotateCcw } from "lucide-react";
-import { useState } from "react";
+import { type MouseEvent, useState } from "react";
+import { flushSync } from "react-dom";
 import { IconButton } from "../chrome/Buttons";
 import { differences } from "../model/differences";
+import { centreOf } from "../model/geometry";
 import * as api from "../server/api";
 import type { Picture, Run } from "../server/types";
 import { attempt } from "../state/feedback";
@@ -75,7 +77,7 @@ export function Viewer({ picture }: { picture: Picture }) {
     >
       <div className="stage">
         <IconButton icon={ChevronLeft} label="Newer" disabled={!newer} onClick={() => go(newer)} />
-        {before ? <Wipe before={before} after={shot} /> : <img src={shot.url} alt="" />}
+        {before ? <Wipe before={before} after={shot} /> : <Loupe picture={shot.picture} />}
         <IconButton icon={ChevronRight} label="Older" disabled={!older} onClick={() => go(older)} />
       </div>
       {before?.run && shot.run && <Changes before={before.run} after={shot.run} />}
@@ -88,7 +90,12 @@ export function Viewer({ picture }: { picture: Picture }) {
             data-before={each.url === before?.url || undefined}
             onClick={() => (before ? setBefore(each) : go(each))}
           >
-            <img src={each.url} alt={each.picture.filename} loading="lazy" />
+            <img
+              src={api.thumbnailUrl(each.picture)}
+              draggable={false}
+              alt={each.picture.filename}
+              loading="lazy"
+            />
           </button>
         ))}
       </nav>
@@ -100,12 +107,41 @@ async function restore({ run, url, picture }: Shot) {
   await (run ? restoreRun(run) : openFile(await api.download(url), picture.filename));
 }
 
+/** The file itself, unless it is in a format that browsers do not show. */
+const wholeUrl = (picture: Picture) => api.pictureUrl(picture, { max_side: 16383 });
+
+/** A click shows the picture at its own size, around that spot. */
+function Loupe({ picture }: { picture: Picture }) {
+  const [isClose, setClose] = useState(false);
+  function toggle({ currentTarget: frame, clientX, clientY }: MouseEvent) {
+    const { naturalWidth: width, naturalHeight: height } = frame.firstChild as HTMLImageElement;
+    const box = frame.getBoundingClientRect();
+    const [centre, scale] = [centreOf(box), Math.max(width / box.width, height / box.height)];
+    flushSync(() => setClose(!isClose));
+    frame.scrollTo(
+      (width - box.width) / 2 + (clientX - centre.x) * scale,
+      (height - box.height) / 2 + (clientY - centre.y) * scale,
+    );
+  }
+  return (
+    <button
+      type="button"
+      className="loupe"
+      aria-label="Actual size"
+      aria-pressed={isClose}
+      onClick={toggle}
+    >
+      <img src={wholeUrl(picture)} alt="" decoding="async" />
+    </button>
+  );
+}
+
 function Wipe({ before, after }: { before: Shot; after: Shot }) {
   const [split, setSplit] = useState(50);
   return (
     <div className="wipe" style={{ "--split": `${split}%` }}>
-      <img src={after.url} alt="After" />
-      <img src={before.url} alt="Before" />
+      <img src={wholeUrl(after.picture)} alt="After" />
+      <img src={wholeUrl(before.picture)} alt="Before" />
       <span>Before</span>
       <span>After</span>
       <input

@@ -1,24 +1,27 @@
 /** What the search box can offer. */
 
 import { portColor, tintOf } from "../canvas/colors";
-import { nodesOf, type Point, spaced, titleOf } from "../model/graph";
+import { nodeAt, nodesOf, type Point, type Port } from "../model/graph";
 import { endsFor, joined, type LooseWire, objection } from "../model/links";
-import type { NodeType } from "../server/types";
-import { perform, SECTIONS } from "../state/commands";
-import { addNode, connect } from "../state/editing";
+import type { Searchable } from "../model/search";
+import { spaced, titleOf } from "../model/words";
+import { inputPicture, pictureUrl } from "../server/api";
+import type { InputPort, NodeType } from "../server/types";
+import { type Command, commands, perform } from "../state/commands";
+import { addNode, connect, setValue } from "../state/editing";
 import { get } from "../state/store";
 
-export interface Offer {
-  id: string;
-  label: string;
-  detail: string;
-  category: string;
+export interface Offer extends Searchable {
+  category?: string;
   tint?: string;
+  /** A picture's address. */
+  icon?: string;
   keys?: string;
+  isCurrent?: boolean;
   take(): void;
 }
 
-/** What most workflows are made of comes first, until something is typed. */
+/** What most workflows are made of comes first. */
 const COMMON = [
   "KSampler",
   "LoadCheckpoint",
@@ -33,22 +36,67 @@ const COMMON = [
   "PreviewImage",
 ];
 
-export function newNodes(at: Point, wire?: LooseWire): Offer[] {
+/** The types that could take the wire, if there is one, the likeliest first. */
+function typesFor(wire?: LooseWire): [string, NodeType][] {
   const rank = ([name, type]: [string, NodeType]) => {
     const isExact = !wire || endsFor(wire, type)[0]?.type === wire.type;
     return (isExact ? 0 : 100) + (COMMON.includes(name) ? COMMON.indexOf(name) : COMMON.length);
   };
   return [...get().catalogue]
     .filter(([, type]) => !wire || endsFor(wire, type).length)
-    .sort((a, b) => rank(a) - rank(b) || a[0].localeCompare(b[0]))
-    .map(([name, type]) => ({
-      id: `node ${name}`,
-      label: spaced(name),
-      detail: type.description.split("\n\n")[0] ?? "",
-      category: type.category.replaceAll("_", " "),
-      tint: tintOf(type),
-      take: () => addNode(name, at, wire),
-    }));
+    .sort((a, b) => rank(a) - rank(b) || a[0].localeCompare(b[0]));
+}
+
+/** Under our names, and under ComfyUI's. */
+export function newNodes(at: Point, wire?: LooseWire): Offer[] {
+  return typesFor(wire).flatMap(([name, type]) => {
+    const look = { category: type.category.replaceAll("_", " "), tint: tintOf(type) };
+    const detail = type.description.split("\n\n")[0] ?? "";
+    const use = COMMON.includes(name) ? "common" : "usual";
+    const others = Object.entries(type.aliases ?? {}).map(
+      ([label, inputs]): Offer => ({
+        ...look,
+        label,
+        detail: `Adds ${spaced(name)}. ${detail}`,
+        use: "rare",
+        take: () => addNode(name, at, wire, inputs),
+      }),
+    );
+    return [
+      { ...look, label: spaced(name), detail, use, take: () => addNode(name, at, wire) },
+      ...others,
+    ];
+  });
+}
+
+/** Each file, in the likeliest node that loads its kind. */
+export function loaders(at: Point, wire?: LooseWire): Offer[] {
+  const folders = new Set<string>();
+  return typesFor(wire).flatMap(([name, type]) => {
+    const port = type.inputs.find(({ folder }) => folder);
+    if (!port?.folder || folders.has(port.folder)) return [];
+    folders.add(port.folder);
+    const look = { category: spaced(name), tint: tintOf(type), detail: "", use: "rare" } as const;
+    return (port.choices ?? []).map((file) => {
+      const take = () => addNode(name, at, wire, { [port.name]: file });
+      return { ...look, label: String(file), take };
+    });
+  });
+}
+
+export function choices(input: Port, port: InputPort): Offer[] {
+  const value = nodeAt(get().graph.items, input.node)?.inputs[input.name] ?? port.default;
+  return (port.choices ?? []).map((choice) => ({
+    label: String(choice),
+    detail: "",
+    tint: choice === value ? "var(--accent)" : "var(--line)",
+    icon:
+      port.folder === "input"
+        ? pictureUrl(inputPicture(String(choice)), { max_side: 128 })
+        : undefined,
+    isCurrent: choice === value,
+    take: () => setValue(input, choice),
+  }));
 }
 
 /** The ports on the canvas that a wire could end at, for linking without a pointer. */
@@ -61,17 +109,15 @@ export function existingPorts(loose: LooseWire): Offer[] {
       if (objection(wire, graph.items, catalogue)) return [];
       const words = { label: `${titleOf(node)} · ${end.name}`, detail: id, category: "link" };
       const tint = portColor(end.type);
-      return { id: `port ${id}.${end.name}`, ...words, tint, take: () => connect(wire) };
+      return { ...words, tint, take: () => connect(wire) };
     });
   });
 }
 
 export function commandOffers(): Offer[] {
-  return Object.values(SECTIONS)
-    .flat()
+  return Object.values<Command>(commands)
     .filter((command) => !command.needsSelection || get().selected.size)
     .map((command) => ({
-      id: `command ${command.label}`,
       label: command.label,
       detail: "",
       category: "command",

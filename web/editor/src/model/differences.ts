@@ -1,9 +1,8 @@
 /** What changed between the workflows of two runs. */
 
-import { stringify } from "../server/json";
 import type { Catalogue, NodeEntry, Workflow } from "../server/types";
-import { sourceOf, spaced } from "./graph";
 import { previewedNode } from "./previews";
+import { inWords, spaced } from "./words";
 
 export interface Difference {
   place: string;
@@ -33,9 +32,3 @@ export function differences(before: Workflow, after: Workflow, types: Catalogue)
 }
 
 const stateOf = (entry?: NodeEntry) => (entry ? (entry.mode ?? spaced(entry.type)) : "none");
-
-export function inWords(value: unknown): string {
-  const source = sourceOf(value);
-  if (source) return `${source.node}.${source.name}`;
-  return typeof value === "string" ? value : value == null ? "none" : stringify(value);
-}

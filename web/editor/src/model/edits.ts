@@ -17,9 +17,9 @@ import { defaultWidth, hasWidget } from "./shape";
 export type Edit = (items: Items) => Items;
 
 export const add =
-  (id: string, item: Item): Edit =>
+  (added: Items): Edit =>
   (items) =>
-    new Map(items).set(id, item);
+    new Map([...items, ...added]);
 
 export const update =
   (changes: Iterable<readonly [string, Partial<Item>]>): Edit =>

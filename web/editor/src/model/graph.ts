@@ -104,9 +104,3 @@ export function freeId(wanted: string, taken: { has(id: string): boolean }): str
 }
 
 export const randomKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
-
-/** "ApplyControlNet" as "Apply ControlNet", and "CLIPEncode" as "CLIP Encode". */
-export const spaced = (type: string) =>
-  type.replace(/(?<=[a-z])(?<!Free|Uni)(?=[A-Z])(?!Net)|(?<=[A-Z]{2})(?=[A-Z][a-z])/g, " ");
-
-export const titleOf = (node: Node) => node.title || spaced(node.type);

@@ -146,6 +146,7 @@ function pack(wishes: { box: Box; wanted: number }[]) {
 const mean = (values: number[]) =>
   values.length ? values.reduce((sum, value) => sum + value) / values.length : undefined;
 
+/** Node 20, which runs the tests, has no `Map.groupBy`. */
 function grouped<Value>(values: Value[], key: (value: Value) => string): Map<string, Value[]> {
   const groups = new Map(values.map((value) => [key(value), [] as Value[]]));
   for (const value of values) groups.get(key(value))?.push(value);

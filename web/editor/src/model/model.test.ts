@@ -5,10 +5,11 @@ import { fromWorkflow, toWorkflow } from "./document";
 import { copiesOf, remove } from "./edits";
 import { reweighted } from "./emphasis";
 import { overlap } from "./geometry";
-import { type Box, type Items, nodeAt, spaced, wiresOf } from "./graph";
+import { type Box, type Items, nodeAt, wiresOf } from "./graph";
 import { stepped, typed } from "./numbers";
 import { search } from "./search";
 import { boxesOf } from "./shape";
+import { spaced } from "./words";
 
 function port(name: string, type: string, more: Partial<InputPort> = {}): InputPort {
   const blank = { default: null, help: "", range: null, choices: null, folder: null, widget: null };
@@ -118,5 +119,17 @@ test("search prefers the shortest name, and a name to a description", () => {
   });
   const labels = (query: string) => search(entries, query).map(({ label }) => label);
   expect(labels("sampler")).toEqual(["KSampler", "KSampler Advanced", "VAE Decode"]);
+  expect(labels("KSampler (Advanced)")).toEqual(["KSampler Advanced"]);
+  expect(labels("vae decoding")).toEqual(["VAE Decode"]);
   expect(labels("decode vae")).toEqual(["VAE Decode"]);
+});
+
+test("search prefers what is common, and shows what is rare only on request", () => {
+  const entries = [
+    { label: "Preview", detail: "", use: "rare" as const },
+    { label: "Preview Any", detail: "" },
+    { label: "Preview Image", detail: "", use: "common" as const },
+  ];
+  expect(search(entries, "preview")).toEqual(entries.toReversed());
+  expect(search(entries, " ")).toEqual(entries.slice(1));
 });

@@ -71,8 +71,9 @@ const jobPath = (id: string) => `sfumato/jobs/${encodeURIComponent(id)}`;
 
 export const job = (id: string) => json<Job>(jobPath(id));
 
-export const jobIfKnown = (id: string) =>
-  job(id).catch((error) => {
+/** Undefined in place of a 404. */
+export const ifKnown = <Answer>(answer: Promise<Answer>) =>
+  answer.catch((error) => {
     if (error instanceof Refusal && error.status === 404) return undefined;
     throw error;
   });
@@ -109,16 +110,17 @@ function store(route: string, fields: Record<string, string | Blob>) {
   return json<{ name: string }>(route, form).then(({ name }) => name);
 }
 
-/**
- * Stores a picture in the input folder, and gives its name there. The server gives it the opacity
- * of `alpha`, since a canvas would forget the colours of transparent pixels.
- */
-export async function upload(image: File, alpha?: Blob): Promise<string> {
-  if (!alpha) return store("upload/image", { image });
+/** Stores a picture in the input folder, and gives its name there. */
+export const upload = (image: File) => store("upload/image", { image });
+
+export async function uploadTemporary(image: File): Promise<Picture> {
   const filename = await store("upload/image", { image, type: "temp" });
-  const original_ref = stringify({ filename, subfolder: "", type: "temp" });
-  return store("upload/mask", { image: new File([alpha], image.name), original_ref });
+  return { filename, subfolder: "", type: "temp" };
 }
+
+/** Stores a copy of `original` under the ink, with the opacity and the name of `alpha`. */
+export const paintOver = (original: Picture, alpha: File, ink?: Blob) =>
+  store("upload/mask", { image: alpha, original_ref: stringify(original), ...(ink && { ink }) });
 
 export const inputPicture = (name: string): Picture => ({
   filename: name,
@@ -126,7 +128,26 @@ export const inputPicture = (name: string): Picture => ({
   type: "input",
 });
 
-export const pictureUrl = (picture: Picture, options: { channel?: "rgb" | "a" } = {}) =>
-  `view?${new URLSearchParams({ ...picture, ...options })}`;
+/** A picture larger than `max_side` comes reduced, and any in a format that browsers show. */
+export function pictureUrl(
+  picture: Picture,
+  options: { channel?: "rgb" | "a"; max_side?: number } = {},
+) {
+  const fields = Object.entries({ ...picture, ...options }).filter(
+    ([, value]) => value !== undefined,
+  );
+  return `view?${new URLSearchParams(fields.map(([name, value]) => [name, String(value)]))}`;
+}
+
+/** One size for nodes and strips alike, so that each picture is reduced and fetched once. */
+export const thumbnailUrl = (picture: Picture) => pictureUrl(picture, { max_side: 1024 });
 
 export const download = async (url: string) => (await request(url)).blob();
+
+/** With the size of the picture itself. */
+export async function reducedColors(picture: Picture, max_side: number) {
+  const response = await request(pictureUrl(picture, { channel: "rgb", max_side }));
+  const header = response.headers.get("X-Picture") ?? "";
+  const { width, height, alpha } = parse<{ width: number; height: number; alpha: boolean }>(header);
+  return { width, height, hasAlpha: alpha, content: await response.blob() };
+}

@@ -31,6 +31,8 @@ export interface NodeType {
   is_output: boolean;
   inputs: InputPort[];
   outputs: OutputPort[];
+  /** ComfyUI's other names for it, each with the inputs that it sets. */
+  aliases?: Record<string, Record<string, unknown>>;
 }
 
 export type Catalogue = ReadonlyMap<string, NodeType>;

@@ -3,8 +3,9 @@
 import { fromWorkflow, toWorkflow } from "../model/document";
 import * as api from "../server/api";
 import { stringify } from "../server/json";
+import { isPicture } from "./drops";
 import { insert, removeSelection, selection } from "./editing";
-import { addPicture, pictureSlot, uploadTo } from "./files";
+import { addPictures, pictureSlot, putInto } from "./pictures";
 import { get } from "./store";
 import { dropPoint } from "./view";
 
@@ -18,11 +19,13 @@ export function copy(event: ClipboardEvent) {
 
 export async function paste(data: DataTransfer, keepLinks: boolean) {
   const at = dropPoint();
-  const picture = [...data.files].find((file) => file.type.startsWith("image/"));
+  const pictures = [...data.files].filter(isPicture);
   const text = data.getData("text/plain");
-  if (picture) {
+  if (pictures[0]) {
     const slot = [...get().selected].map(pictureSlot).find(Boolean);
-    await (slot ? uploadTo(slot, picture) : addPicture(picture, at));
+    await (slot && pictures.length === 1
+      ? putInto(slot, api.upload(pictures[0]))
+      : addPictures(pictures, at));
   } else if (text.trimStart().startsWith("{")) {
     const { workflow } = await api.convert(text);
     insert(fromWorkflow(workflow, get().catalogue).items, at, keepLinks);

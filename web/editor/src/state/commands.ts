@@ -2,6 +2,7 @@
 
 import { nodesOf } from "../model/graph";
 import { refreshCatalogue } from "./catalogue";
+import { chooseFile, receive } from "./drops";
 import * as editing from "./editing";
 import { attempt } from "./feedback";
 import * as files from "./files";
@@ -128,6 +129,6 @@ function prefer(chosen: Parameters<typeof keepPreferences>[0]) {
 }
 
 async function openFromDisk() {
-  const chosen = await files.chooseFile(".json,image/*");
-  if (chosen) await files.receive(chosen, dropPoint());
+  const chosen = await chooseFile(".json,image/*");
+  if (chosen) await receive([chosen], dropPoint());
 }

@@ -12,13 +12,14 @@ import {
   nodesOf,
   type Point,
   type Port,
-  spaced,
   type Wire,
   wiresOf,
 } from "../model/graph";
 import { arranged } from "../model/layout";
 import { endsFor, joined, type LooseWire, objection } from "../model/links";
+import { previewedNode } from "../model/previews";
 import { boxesOf, NODE_WIDTH, showsPreview } from "../model/shape";
+import { spaced } from "../model/words";
 import type { Mode } from "../server/types";
 import { tell } from "./feedback";
 import { edit, endGesture } from "./history";
@@ -49,9 +50,18 @@ export function connect(wire: Wire, gesture?: string) {
 
 function addItem(name: string, item: Item, gesture?: string): string {
   const id = freeId(name, get().graph.items);
-  edit(add(id, item), gesture);
-  select([id]);
+  welcome(new Map([[id, item]]), gesture);
   return id;
+}
+
+/** A new item may have a deleted node's id, and must not show that node's results. */
+function welcome(added: Items, gesture?: string) {
+  const { activity, shown, warnings } = get();
+  const others = <Value>(results: ReadonlyMap<string, Value>) =>
+    new Map([...results].filter(([id]) => !added.has(previewedNode(id) ?? id)));
+  set({ activity: others(activity), shown: others(shown), warnings: others(warnings) });
+  edit(add(added), gesture);
+  select(added.keys());
 }
 
 /** With a loose wire, the new node takes its other end. */
@@ -84,9 +94,7 @@ export function addGroup() {
 export function insert(originals: Items, at: Point, keepLinks = false) {
   const corner = around([...boxesOf(originals, get().catalogue).values()]);
   const shift = { x: at.x - corner.x, y: at.y - corner.y };
-  const copies = copiesOf(originals, get().graph.items, shift, keepLinks);
-  edit((items) => new Map([...items, ...copies]));
-  select(copies.keys());
+  if (originals.size) welcome(copiesOf(originals, get().graph.items, shift, keepLinks));
 }
 
 export function duplicate() {

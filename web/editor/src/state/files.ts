@@ -1,13 +1,9 @@
-/** Opening and saving workflows, and taking in whatever is dropped or pasted. */
+/** Opening and saving workflows. */
 
 import { fromWorkflow, toWorkflow } from "../model/document";
-import { nodeAt, type Point, type Port } from "../model/graph";
-import { pictureInput } from "../model/shape";
 import * as api from "../server/api";
 import { stringify } from "../server/json";
 import type { SavedWorkflow, Workflow } from "../server/types";
-import { refreshCatalogue } from "./catalogue";
-import { addNode, setValue } from "./editing";
 import { tell } from "./feedback";
 import { replaceGraph } from "./history";
 import { showOutcome } from "./results";
@@ -25,9 +21,10 @@ export function open(workflow: Workflow, fallbackTitle?: string) {
 
 export const openBlank = () => open({ sfumato: 1, nodes: {} });
 
-export function openDraft({ workflow, key }: Draft) {
-  open(workflow);
-  set({ graph: { ...get().graph, key } });
+export function openDraft(draft: Draft) {
+  open(draft.workflow);
+  set({ untouched: undefined });
+  keepWork(draft);
 }
 
 export async function openFile(content: Blob, name: string) {
@@ -57,9 +54,10 @@ export async function save() {
 
 /** False if that would replace a file other than `version` of it. */
 export async function saveAs(name: string, version?: string): Promise<boolean> {
-  const current = get().graph;
-  const about = { ...current.about, title: current.about.title || name };
-  const graph = current.about.title ? current : { ...current, about };
+  const { graph: current, file: known } = get();
+  // The title is all that the page shows of the name, so a new name becomes the title.
+  const isRenamed = known?.key !== current.key || known.name !== name;
+  const graph = isRenamed ? { ...current, about: { ...current.about, title: name } } : current;
   try {
     const file = {
       key: graph.key,
@@ -82,42 +80,4 @@ export function downloadWorkflow() {
   const download = `${graph.about.title || "workflow"}.json`;
   Object.assign(document.createElement("a"), { href, download }).click();
   URL.revokeObjectURL(href);
-}
-
-export function chooseFile(accept: string): Promise<File | undefined> {
-  const input = Object.assign(document.createElement("input"), { type: "file", accept });
-  return new Promise((resolve) => {
-    input.onchange = input.oncancel = () => resolve(input.files?.[0]);
-    input.click();
-  });
-}
-
-export async function uploadTo(input: Port, picture: File, alpha?: Blob) {
-  setValue(input, await api.upload(picture, alpha));
-  await refreshCatalogue();
-}
-
-/** The input of this node that takes a picture file, if it has one. */
-export function pictureSlot(id: string | undefined): Port | undefined {
-  const { graph, catalogue } = get();
-  const type = catalogue.get(nodeAt(graph.items, id ?? "")?.type ?? "");
-  const port = type && pictureInput(type);
-  return id !== undefined && port ? { node: id, name: port.name } : undefined;
-}
-
-/** A picture goes into `slot`, or opens the workflow that it carries, or becomes a new node. */
-export async function receive(file: File, at: Point, slot?: Port) {
-  const isPicture = file.type.startsWith("image/");
-  if (isPicture && slot) return uploadTo(slot, file);
-  try {
-    await openFile(file, file.name);
-  } catch (error) {
-    if (!isPicture || !(error instanceof api.Refusal)) throw error;
-    await addPicture(file, at);
-  }
-}
-
-export async function addPicture(file: File, at: Point) {
-  addNode("LoadImage", at, undefined, { image: await api.upload(file) });
-  await refreshCatalogue();
 }

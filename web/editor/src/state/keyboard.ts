@@ -1,7 +1,7 @@
 /** Keys and the clipboard, wherever the focus is. */
 
 import { copy, paste } from "./clipboard";
-import { perform, SECTIONS } from "./commands";
+import { type Command, commands, perform } from "./commands";
 import { attempt } from "./feedback";
 import { get } from "./store";
 
@@ -12,9 +12,10 @@ export const keyCaps = (keys: string) =>
   keys.split("+").map((key) => (IS_MAC && MAC_SIGNS[key]) || key);
 
 export function chordOf(event: KeyboardEvent): string {
-  // With Alt, a Mac types other characters, so the key goes by its place.
+  // A Mac with Alt held and a Cyrillic layout type other characters, so keys go by their place.
+  const isForeign = event.altKey || /^(?![a-z])\p{L}$/iu.test(event.key);
   const place = { Equal: "=", Minus: "-" }[event.code] ?? event.code.match(/^Key(.)$/)?.[1];
-  const key = (event.altKey && place) || event.key;
+  const key = (isForeign && place) || event.key;
   const isSign = key.length === 1 && key.toLowerCase() === key.toUpperCase();
   const held = [
     (event.ctrlKey || event.metaKey) && "Ctrl",
@@ -37,21 +38,19 @@ export function listenToKeyboard() {
     isShiftDown = event.shiftKey;
     if (get().dialog || event.defaultPrevented) return;
     const chord = chordOf(event);
-    const command = Object.values(SECTIONS)
-      .flat()
-      .find(({ keys }) => keys?.includes(chord));
+    const command = Object.values<Command>(commands).find(({ keys }) => keys?.includes(chord));
     const isPicking = event.target instanceof HTMLSelectElement && !chord.includes("+");
     if (!command || (!command.isGlobal && (isTyping(event) || isPicking))) return;
     event.preventDefault();
     perform(command);
   });
 
-  const onCanvas = (event: Event) => !get().dialog && !isTyping(event);
+  const isForCanvas = (event: Event) => !get().dialog && !isTyping(event);
   for (const name of ["copy", "cut"] as const) {
-    document.addEventListener(name, (event) => onCanvas(event) && copy(event));
+    document.addEventListener(name, (event) => isForCanvas(event) && copy(event));
   }
   document.addEventListener("paste", (event) => {
     const data = event.clipboardData;
-    if (data && onCanvas(event)) attempt(() => paste(data, isShiftDown));
+    if (data && isForCanvas(event)) attempt(() => paste(data, isShiftDown));
   });
 }

@@ -77,7 +77,7 @@ export async function refreshRuns() {
 /** Stops following a run if it has ended, or if the server has forgotten it. */
 async function settle(run: string) {
   const isFollowed = () => get().followed.includes(run);
-  const job = isFollowed() ? await api.jobIfKnown(run) : undefined;
+  const job = isFollowed() ? await api.ifKnown(api.job(run)) : undefined;
   if (!isFollowed() || (job && isUnfinished(job))) return;
   set({ followed: get().followed.filter((id) => id !== run) });
   if (get().live?.run === run) {
@@ -114,7 +114,7 @@ export function showOutcome(run: string, job: Job) {
 /** After a reload or a lost connection. */
 export async function catchUp() {
   const { followed, lastRun } = get();
-  const last = lastRun && (await api.jobIfKnown(lastRun));
+  const last = lastRun && (await api.ifKnown(api.job(lastRun)));
   if (last && lastRun === get().lastRun) showOutcome(lastRun, last);
   for (const run of followed) await settle(run);
   await refreshRuns();

@@ -28,6 +28,8 @@ function nextItems(): Items {
 
 let latestCheck = 0;
 let lastSubmitted = "";
+/** The submissions that the server has yet to answer. */
+const underWay = new Set<Promise<unknown>>();
 
 /** Asks what is wrong and what would run. In auto-run mode, runs it too. */
 export async function checkGraph() {
@@ -74,9 +76,12 @@ async function submit(prompt: Workflow, options?: Partial<api.Submission>) {
   lastSubmitted = meaningOf(prompt);
   // Events can arrive before the answer does.
   set({ followed: [...followed, id], spentSeeds: spend(graph.items, catalogue) });
+  const answer = api.submit({ prompt, prompt_id: id, client_id: clientId, ...options });
+  underWay.add(answer);
   try {
-    await api.submit({ prompt, prompt_id: id, client_id: clientId, ...options });
+    await answer.finally(() => underWay.delete(answer));
   } catch (error) {
+    if (graph.key !== get().graph.key) throw error;
     set({ followed: get().followed.filter((each) => each !== id), spentSeeds });
     if (!(error instanceof api.Refusal) || !error.problems.length) throw error;
     set({ check: { problems: error.problems.filter(isUsers), run: [] } });
@@ -85,4 +90,9 @@ async function submit(prompt: Workflow, options?: Partial<api.Submission>) {
 }
 
 /** The waiting ones first, so that none of them starts meanwhile. */
-export const cancelRuns = () => Promise.all(get().followed.toReversed().map(api.cancel));
+export async function cancelRuns() {
+  const ids = get().followed.toReversed();
+  // The server cannot cancel a run that has not reached it.
+  await Promise.allSettled(underWay);
+  await Promise.all(ids.map((id) => api.ifKnown(api.cancel(id))));
+}

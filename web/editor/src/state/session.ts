@@ -50,7 +50,8 @@ async function resume() {
     api.catalogue(),
     session?.workflow ?? api.firstExample(),
   ]);
-  const graph = { ...fromWorkflow(workflow, catalogue), ...(session && { key: session.key }) };
+  // It gets a new key, or a duplicated tab would write over the draft of the original.
+  const graph = fromWorkflow(workflow, catalogue);
   set({
     catalogue,
     graph,
@@ -59,7 +60,9 @@ async function resume() {
     followed: session?.followed ?? [],
     lastRun: session?.lastRun,
     spentSeeds: new Map(session?.spentSeeds),
+    dialog: session?.dialog,
   });
+  if (session) keepWork(session);
 }
 
 function followEdits() {
@@ -73,5 +76,9 @@ function followEdits() {
       quietly(checkGraph());
     }, SETTLE_MS);
   });
-  addEventListener("pagehide", keepWork);
+  addEventListener("pagehide", () => {
+    // A number or a title reaches the graph when its field is left.
+    document.activeElement?.dispatchEvent(new FocusEvent("focusout", { bubbles: true }));
+    keepWork();
+  });
 }

@@ -5,7 +5,8 @@ import { create } from "zustand";
 import type { Graph, Point, Port } from "../model/graph";
 import type { LooseWire } from "../model/links";
 import type { SpentSeeds } from "../model/seeds";
-import type { Catalogue, Check, Picture, Plugin, Run, Shown } from "../server/types";
+import type { Layer } from "../model/strokes";
+import type { Catalogue, Check, InputPort, Picture, Plugin, Run, Shown } from "../server/types";
 import type { Command } from "./commands";
 
 /** What a node did in the latest run. */
@@ -19,8 +20,9 @@ export interface Activity {
 
 export type Dialog =
   | { kind: "search"; at: Point; wire?: LooseWire; offersExisting?: boolean }
+  | { kind: "choice"; input: Port; port: InputPort }
   | { kind: "library"; tab: "examples" | "saved" }
-  | { kind: "painter"; input: Port; picture?: Picture; layer: "ink" | "mask" }
+  | { kind: "painter"; input: Port; picture?: Picture; layer: Layer }
   | { kind: "viewer"; picture: Picture }
   | { kind: "save" | "shortcuts" };
 
@@ -46,6 +48,8 @@ export interface State {
   /** The ids of items and wires. */
   selected: ReadonlySet<string>;
   renaming?: string;
+  /** A node that is drawn even out of sight, because the pointer holds its wire. */
+  held?: string;
 
   check: Check;
   autoRun: boolean;

@@ -1,6 +1,6 @@
 import { type KeyboardEvent, type PointerEvent, type ReactNode, useRef, useState } from "react";
-import { inWords } from "../model/differences";
 import { isNumeric, type Numeric, stepped, typed } from "../model/numbers";
+import { inWords } from "../model/words";
 import type { InputPort } from "../server/types";
 
 const PIXELS_PER_STEP = 4;

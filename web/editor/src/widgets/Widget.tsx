@@ -1,9 +1,9 @@
-import { ChevronDown } from "lucide-react";
-import { inWords } from "../model/differences";
 import type { Node, Port } from "../model/graph";
+import { inWords } from "../model/words";
 import type { InputPort } from "../server/types";
 import { setValue, wireId } from "../state/editing";
 import { endGesture } from "../state/history";
+import { Choice } from "./Choice";
 import { NumberField } from "./NumberField";
 import { SeedButton } from "./SeedButton";
 import { TextArea, TextField } from "./Text";
@@ -18,14 +18,11 @@ interface Props {
 /** The control for one input, chosen from its schema alone. */
 export function Widget({ input, port, node, label }: Props) {
   const value = node.inputs[port.name] ?? port.default;
-  const choose = (chosen: unknown) => setValue(input, chosen);
   const gradually = {
     onChange: (next: unknown) => setValue(input, next, wireId(input)),
     onBlur: endGesture,
   };
-  if (port.choices) {
-    return <Choice label={label} value={value} choices={port.choices} onChange={choose} />;
-  }
+  if (port.choices) return <Choice input={input} port={port} label={label} value={value} />;
   if (port.type === "BOOLEAN") {
     return (
       <label className="field is-switch nodrag">
@@ -33,7 +30,7 @@ export function Widget({ input, port, node, label }: Props) {
         <input
           type="checkbox"
           checked={value === true}
-          onChange={({ target }) => choose(target.checked)}
+          onChange={({ target }) => setValue(input, target.checked)}
         />
       </label>
     );
@@ -62,41 +59,5 @@ export function Widget({ input, port, node, label }: Props) {
     <NumberField label={label} port={port} value={value} {...gradually}>
       {port.widget === "seed" && <SeedButton input={input} port={port} node={node} />}
     </NumberField>
-  );
-}
-
-interface ChoiceProps {
-  label: string;
-  value: unknown;
-  choices: unknown[];
-  onChange(value: unknown): void;
-}
-
-/** A value that is not on offer, such as a missing file, stays until another is chosen. */
-function Choice({ label, value, choices, onChange }: ChoiceProps) {
-  const index = choices.indexOf(value);
-  const words = inWords(value);
-  return (
-    <label className="field is-choice nodrag">
-      {label.length + words.length < 30 && <span className="label">{label}</span>}
-      <span className="value">{words}</span>
-      <ChevronDown />
-      <select
-        aria-label={label}
-        value={index}
-        onChange={({ target }) => onChange(choices[Number(target.value)])}
-      >
-        {index < 0 && (
-          <option value={-1} disabled>
-            {words}
-          </option>
-        )}
-        {choices.map((choice, position) => (
-          <option key={String(choice)} value={position}>
-            {String(choice)}
-          </option>
-        ))}
-      </select>
-    </label>
   );
 }
