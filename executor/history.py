@@ -11,7 +11,6 @@ import logging
 import sqlite3
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -204,7 +203,7 @@ class History:
         positions = self._positions("ASC", count)
         for start in range(0, len(positions), _FORGOTTEN_AT_ONCE):
             if start:
-                time.sleep(0.001)  # Or this thread would take the lock again ahead of any other.
+                self._flush()  # Or the log would grow as large as all that is deleted.
             last = positions[start : start + _FORGOTTEN_AT_ONCE][-1]
             self._write("DELETE FROM jobs WHERE position <= ?", last)
 

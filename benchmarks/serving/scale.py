@@ -54,11 +54,14 @@ class Timer:
         self.server = server
         self.results: dict[str, str] = {}
 
-    async def send(self, route: str, status: int = 200, method: str = "", **body: Any) -> bytes:
+    async def send(
+        self, route: str, status: int = 200, method: str = "", **body: Any
+    ) -> list[bytes]:
         async with self.http.request(method or ("POST" if body else "GET"), route, **body) as reply:
             if reply.status != status:
                 raise RuntimeError(f"status {reply.status}")
-            return await reply.read()
+            # Joining a long body would pass for the server's stall.
+            return [chunk async for chunk in reply.content.iter_any()]
 
     async def request(self, route: str, note: str = "", repeats: int = 3, **options: Any) -> None:
         name = f"{'POST' if options else 'GET'} {route} {note}"
@@ -91,7 +94,7 @@ class Timer:
         return task.result(), sum(self.server.cpu_times()[:2]) - used, stall
 
     async def drained(self) -> None:
-        while json.loads(await self.send("/prompt"))["exec_info"]["queue_remaining"]:
+        while json.loads(b"".join(await self.send("/prompt")))["exec_info"]["queue_remaining"]:
             await asyncio.sleep(0.02)
 
 
