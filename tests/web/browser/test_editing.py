@@ -29,6 +29,12 @@ def test_a_dropped_wire_offers_only_what_fits(editor):
     expect(offers.filter(has_text="Load Checkpoint")).to_have_count(0)
 
 
+def test_a_wire_dropped_on_a_setting_feeds_that_setting(editor):
+    editor.add("primitive int", 300, 90)
+    editor.drag(editor.port("primitive_int.int", "output"), editor.field("blank", "height"))
+    assert inputs(editor, "blank") == {"width": 32, "height": {"from": "primitive_int.int"}}
+
+
 def test_a_wire_is_lifted_off_its_input(editor):
     editor.drag(editor.port("save.images", "input"), (300, 90))
     expect(editor.wires).to_have_count(1)

@@ -60,7 +60,8 @@ export const onConnectEnd: OnConnectEnd = (event, { fromHandle, toHandle }) => {
   if (toHandle?.id && toHandle.type !== fromHandle.type) {
     connect(joined(wire, { node: toHandle.nodeId, name: toHandle.id }), GESTURE);
   } else if (node !== undefined) {
-    if (node !== port.node) connectToNode(wire, node);
+    const socket = under?.closest(".row")?.querySelector<HTMLElement>("[data-handleid]");
+    if (node !== port.node) connectToNode(wire, node, socket?.dataset.handleid);
   } else if (!lifted && under?.closest(".react-flow__pane")) {
     openDialog({ kind: "search", at: onCanvas({ x, y }), wire });
   }
@@ -68,13 +69,16 @@ export const onConnectEnd: OnConnectEnd = (event, { fromHandle, toHandle }) => {
   endGesture();
 };
 
-/** A wire dropped on a node's body takes the best port, and a free one if there is one. */
-function connectToNode(wire: LooseWire, id: string) {
+/** A wire dropped on a node's body takes that row's port if it fits, or else the best free one. */
+function connectToNode(wire: LooseWire, id: string, row?: string) {
   const node = nodeAt(get().graph.items, id);
   const type = get().catalogue.get(node?.type ?? "");
   const ends = type ? endsFor(wire, type) : [];
   const isFree = ({ name }: { name: string }) => !sourceOf(node?.inputs[name]);
-  const end = (wire.side === "output" && ends.find(isFree)) || ends[0];
+  const end =
+    ends.find(({ name }) => name === row) ||
+    (wire.side === "output" && ends.find(isFree)) ||
+    ends[0];
   if (end) connect(joined(wire, { node: id, name: end.name }), GESTURE);
   else tell(`No port of that node fits ${wire.type}.`, "error");
 }
