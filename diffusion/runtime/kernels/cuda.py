@@ -11,6 +11,7 @@ from diffusion.runtime.kernels.plain import (
     Affine,
     Kernels,
     Pending,
+    Size,
     channels_first,
     channels_last,
 )
@@ -49,12 +50,7 @@ class CudaKernels(Kernels):
         return _finish(Pending(super().conv(x, weight, None, stride, padding), bias), residual)
 
     def enlarging_conv(
-        self,
-        x: Tensor,
-        weight: Tensor,
-        doubling: Tensor | None,
-        bias: Tensor,
-        size: tuple[int, ...],
+        self, x: Tensor, weight: Tensor, doubling: Tensor | None, bias: Tensor, size: Size
     ) -> Tensor:
         if doubling is None or size != (2 * x.shape[1], 2 * x.shape[2]):
             return super().enlarging_conv(x, weight, doubling, bias, size)

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from diffusion.runtime.kernels import enlarging, winograd
+from diffusion.runtime.kernels.banded import enlarging, winograd
+from diffusion.runtime.kernels.banded.group_norm import group_norm
 from diffusion.runtime.kernels.plain import (
     SAFE_POSITIONS,
     Affine,
     Kernels,
     Pending,
+    Size,
     channels_first,
     channels_last,
     split_heads,
@@ -92,7 +94,7 @@ class OneDnnKernels(Kernels):
         padding: int,
         residual: Tensor | None = None,
     ) -> Tensor:
-        if weight.shape[2] == weight.shape[3]:
+        if weight.shape[2] == weight.shape[3]:  # Winograd's transform leaves one row.
             y = _convolve(weight, bias, _Geometry([padding] * 2, [stride] * 2), x)
         else:
             bias = None if bias is None else winograd.spread(bias)
@@ -101,12 +103,7 @@ class OneDnnKernels(Kernels):
         return y if residual is None else y.add_(residual)
 
     def enlarging_conv(
-        self,
-        x: Tensor,
-        weight: Tensor,
-        doubling: Tensor | None,
-        bias: Tensor,
-        size: tuple[int, ...],
+        self, x: Tensor, weight: Tensor, doubling: Tensor | None, bias: Tensor, size: Size
     ) -> Tensor:
         project = partial(self.linear, weight=weight, bias=enlarging.spread(bias))
         return enlarging.convolve(x, size, project, BLOCK_BYTES)
@@ -116,20 +113,7 @@ class OneDnnKernels(Kernels):
     ) -> Tensor:
         if x.value[0, ..., 0].numel() <= SAFE_POSITIONS:
             return super().group_norm(x, groups, affine, silu, shift)
-        rows = x.finished().contiguous()
-        y = torch.empty_like(rows)
-        gain, addend = affine.weight.float(), affine.bias.float()
-        for number, (row, out) in enumerate(zip(rows.flatten(1, 2), y.flatten(1, 2), strict=True)):
-            size = min(BLOCK_BYTES // (2 * gain.nbytes), SAFE_POSITIONS)
-            offset = torch.zeros_like(gain) if shift is None else shift[number].float()
-            mean, variance = _group_moments(row.split(size), offset, groups)
-            for block, target in zip(row.split(size), out.split(size), strict=True):
-                normed = functional.batch_norm(block, mean, variance, gain, addend, eps=affine.eps)
-                if silu:
-                    torch.ops.aten.silu.out(normed, out=target)
-                else:
-                    target.copy_(normed)
-        return y
+        return group_norm(x.finished().contiguous(), groups, affine, silu, shift, BLOCK_BYTES)
 
     def attention(
         self, query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool = False
@@ -189,25 +173,3 @@ def _convolve(weight: Tensor, bias: Tensor | None, geometry: _Geometry, x: Tenso
     return channels_last(
         onednn._convolution_pointwise(image, weight, bias, *geometry, *NO_ACTIVATION)
     )
-
-
-def _moments(block: Tensor) -> Tensor:
-    """Each channel's mean and variance, in float32."""
-    scratch = torch.zeros(block.shape[1])  # Running statistics, of which only the type matters.
-    mean, variance = torch.batch_norm_update_stats(block, scratch, scratch.clone(), 0)
-    # That mean is one running sum: exact enough for 16 bits, but it drifts on a flat picture in 32.
-    return torch.stack([block.mean(0) if block.dtype == torch.float32 else mean, variance])
-
-
-def _group_moments(blocks: Sequence[Tensor], offset: Tensor, groups: int) -> tuple[Tensor, Tensor]:
-    """For each channel, what to subtract from it, and the variance of its group."""
-    shares = torch.tensor([len(block) for block in blocks], dtype=torch.float64)
-    means, variances = torch.stack([_moments(block) for block in blocks], dim=1).double()
-    own_mean = shares @ means / shares.sum()
-
-    def of_group(values: Tensor) -> Tensor:
-        return values.view(groups, -1).mean(1).repeat_interleave(len(values) // groups)
-
-    mean = of_group(own_mean + offset) - offset
-    variance = of_group(shares @ (variances + (means - mean) ** 2) / shares.sum())
-    return mean.float(), variance.float()

@@ -100,12 +100,7 @@ class Kernels:
         return y if residual is None else y + residual
 
     def enlarging_conv(
-        self,
-        x: Tensor,
-        weight: Tensor,
-        doubling: Tensor | None,
-        bias: Tensor,
-        size: Size,
+        self, x: Tensor, weight: Tensor, doubling: Tensor | None, bias: Tensor, size: Size
     ) -> Tensor:
         """Nearest-neighbour enlargement, then a 3x3 convolution."""
         return self.conv(enlarged(x, size), weight, bias, 1, 1)

@@ -7,7 +7,8 @@ from torch.nn import functional
 from diffusion.networks.clip import ClipConfig
 from diffusion.recipe import Recipe
 from diffusion.runtime.hardware import Hardware
-from diffusion.runtime.kernels import enlarging, onednn
+from diffusion.runtime.kernels import onednn
+from diffusion.runtime.kernels.banded import enlarging
 from diffusion.runtime.kernels.onednn import OneDnnKernels
 from diffusion.runtime.kernels.plain import Affine, Kernels, Pending
 from diffusion.runtime.loading import export
