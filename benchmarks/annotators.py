@@ -25,10 +25,11 @@ from controlnet_aux.midas.midas.dpt_depth import DPTDepthModel
 
 from diffusion.annotators import depth, edges
 from diffusion.annotators.kinds import KINDS, annotate, settings_of
-from diffusion.annotators.pictures import Picture, with_three_channels
+from diffusion.annotators.pictures import Picture
 from diffusion.annotators.pose import openpose
 from diffusion.annotators.pose.people import Poses
 from diffusion.annotators.running import Networks, Weights
+from diffusion.pixels import with_three_channels
 from diffusion.runtime.engine import Engine
 from diffusion.weights.parts import expected_shapes
 

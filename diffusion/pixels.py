@@ -75,3 +75,28 @@ def from_levels(levels: Array) -> Tensor:
     """Bytes as floats from 0 to 1. Floats are in those units already."""
     white = 1 if levels.dtype.kind == "f" else 255
     return torch.from_numpy(np.divide(levels, white, dtype=np.float32, order="C"))
+
+
+def to_picture(image: Tensor) -> Array:
+    """From [height, width, channels] to RGB bytes. Transparent parts become white."""
+    return with_three_channels(to_levels(on_white(image)))
+
+
+def to_image(picture: Array) -> Tensor:
+    """From grey or RGB, in bytes or in final units, to float [height, width, RGB]."""
+    if picture.dtype.kind == "f":
+        return torch.from_numpy(with_three_channels(picture)).float()
+    return from_levels(with_three_channels(picture))
+
+
+def on_white(image: Tensor) -> Tensor:
+    """[height, width, channels] without its alpha."""
+    if image.shape[2] not in (2, 4):
+        return image
+    return in_strips(lambda x: x[..., :-1] * x[..., -1:] + (1 - x[..., -1:]), image[None])[0]
+
+
+def with_three_channels(picture: Array) -> Array:
+    if picture.shape[2:] in ((), (1,)):
+        return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+    return np.ascontiguousarray(picture)

@@ -1,6 +1,7 @@
 """Fitting tensors to another size or batch. No method here antialiases, except Lanczos."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Literal
 
 import cv2
@@ -82,38 +83,41 @@ def _lanczos(picture: Tensor, height: int, width: int) -> Tensor:
 
 
 def _nearest(picture: Array, place: Array) -> None:
-    """OpenCV breaks ties in another way, so torch chooses the rows and columns."""
+    down, across = map(_nearest_places, picture.shape[:2], place.shape[:2])
+    values = (across[:, None] * picture.shape[2] + np.arange(picture.shape[2])).ravel()
+    source, target = (array.reshape(len(array), -1) for array in (picture, place))
+    for rows in strips(len(place), max(picture.shape[1], place.shape[1])):
+        source[down[rows]].take(values, 1, target[rows], "clip")  # Checks would need a buffer.
 
-    def chosen(axis: int) -> Array:
-        indices = torch.arange(float(picture.shape[axis])).view(1, 1, 1, -1)
-        size = (1, place.shape[axis])
-        return functional.interpolate(indices, size, mode="nearest-exact").flatten().long().numpy()
 
-    channels = picture.shape[2]
-    values = (chosen(1)[:, None] * channels + np.arange(channels)).ravel()
-    for row, source in zip(place, chosen(0), strict=True):
-        picture[source].take(values, out=row.ravel(), mode="clip")  # Checks would need a buffer.
+@lru_cache(maxsize=8)
+def _nearest_places(length: int, count: int) -> Array:
+    """OpenCV breaks ties in another way, so torch chooses."""
+    places = torch.arange(float(length)).view(1, 1, 1, -1)
+    return functional.interpolate(places, (1, count), mode="nearest-exact").flatten().long().numpy()
 
 
 def _area(picture: Array, place: Array) -> None:
     """Means over every pixel that is touched. OpenCV would weigh those that are cut."""
-
-    def windows(length: int, count: int) -> tuple[Tensor, Tensor]:
-        """The members of all windows in a row, and where each window starts and the last ends."""
-        edges = np.arange(count + 1) * length / count
-        starts, ends = np.floor(edges[:-1]).astype(int), np.ceil(edges[1:]).astype(int)
-        members = np.concatenate(list(map(np.arange, starts, ends)))
-        return torch.from_numpy(members), torch.from_numpy(np.cumsum([0, *ends - starts]))
-
-    def row_means(values: Array, members: Tensor, bounds: Tensor) -> Array:
-        table, chosen = torch.from_numpy(values).flatten(1), members[bounds[0] : bounds[-1]]
-        means = functional.embedding_bag(chosen, table, bounds[:-1] - bounds[0], mode="mean")
-        return means.numpy().reshape(-1, *values.shape[1:])
-
-    (members, bounds), columns = map(windows, picture.shape[:2], place.shape[:2])
+    (members, bounds), across = map(_windows, picture.shape[:2], place.shape[:2])
     for rows in strips(len(place), max(picture.shape[1], place.shape[1])):
-        strip = row_means(picture, members, bounds[rows.start : rows.stop + 1])
-        cv2.transpose(row_means(cv2.transpose(strip), *columns), place[rows])
+        strip = _row_means(picture, members, bounds[rows.start : rows.stop + 1])
+        cv2.transpose(_row_means(cv2.transpose(strip), *across), place[rows])
+
+
+@lru_cache(maxsize=8)
+def _windows(length: int, count: int) -> tuple[Array, Array]:
+    """The members of all windows in a row, and where each window starts and the last ends."""
+    edges = np.arange(count + 1) * length / count
+    starts, ends = np.floor(edges[:-1]).astype(int), np.ceil(edges[1:]).astype(int)
+    return np.concatenate(list(map(np.arange, starts, ends))), np.cumsum([0, *ends - starts])
+
+
+def _row_means(values: Array, members: Array, bounds: Array) -> Array:
+    parts = members[bounds[0] : bounds[-1]], values.reshape(len(values), -1), bounds - bounds[0]
+    chosen, table, offsets = map(torch.from_numpy, parts)
+    means = functional.embedding_bag(chosen, table, offsets, mode="mean", include_last_offset=True)
+    return means.numpy().reshape(-1, *values.shape[1:])
 
 
 def _interpolating(method: int) -> Callable[[Array, Array], object]:

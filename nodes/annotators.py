@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from diffusion.annotators.kinds import KINDS, Kind, annotate, settings_of
-from diffusion.annotators.pictures import to_image, to_picture, with_short_side
+from diffusion.annotators.pictures import with_short_side
 from diffusion.annotators.pose.people import Poses
 from diffusion.annotators.running import Networks
 from diffusion.errors import DiffusionError
-from diffusion.pixels import in_strips, stacked
+from diffusion.pixels import in_strips, stacked, to_image, to_picture
 from graph import Choices, Port, Range, Widget, node
 from graph.folders import Folders, relative_name
 

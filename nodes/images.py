@@ -9,8 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import torch
 
-from diffusion.annotators.pictures import to_image
-from diffusion.pixels import Array, from_levels, stacked
+from diffusion.pixels import Array, from_levels, stacked, to_image
 from diffusion.resize import mask_batch
 from graph import Context, Facts, File, Range, SavedFile, Widget, node
 from graph.folders import split_prefix

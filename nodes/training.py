@@ -7,17 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from diffusion.annotators.kinds import KINDS
-from diffusion.annotators.pictures import (
-    Picture,
-    on_white,
-    to_image,
-    to_picture,
-    with_three_channels,
-)
+from diffusion.annotators.pictures import Picture
 from diffusion.errors import DiffusionError
 from diffusion.models import ControlNet, Model, Vae
 from diffusion.networks.vae import VaeConfig
-from diffusion.pixels import from_levels
+from diffusion.pixels import from_levels, on_white, to_image, to_picture, with_three_channels
 from diffusion.text.encoder import Clip
 from diffusion.training import tasks
 from diffusion.training.datasets import Dataset, read_dataset

@@ -7,7 +7,6 @@ from typing import Annotated, NamedTuple
 import torch
 from torch import Tensor
 
-from diffusion.annotators.pictures import to_picture
 from diffusion.networks.tutorial import (
     SIZE,
     STEPS,
@@ -16,6 +15,7 @@ from diffusion.networks.tutorial import (
     mix,
     stretched,
 )
+from diffusion.pixels import to_picture
 from diffusion.recipe import Recipe
 from diffusion.training import tasks
 from diffusion.training.datasets import Dataset, square

@@ -16,6 +16,7 @@ from diffusion.annotators.pictures import (
     at_resolution,
     fit,
     fit_drawing,
+    gaussian,
     to_bytes,
     white_where,
 )
@@ -90,7 +91,7 @@ def sketch(
 
 def ridges(edges: Picture) -> Picture:
     """The bright pixels that top their two neighbours in some direction."""
-    smooth = _blur(edges.astype(np.float32), 3)
+    smooth = gaussian(edges.astype(np.float32), 3)
     diagonal = np.eye(3, dtype=np.uint8)
     lines = (np.ones((1, 3), np.uint8), np.ones((3, 1), np.uint8), diagonal, diagonal[::-1])
     on_top = np.logical_or.reduce([cv2.dilate(smooth, line) == smooth for line in lines])
@@ -98,7 +99,7 @@ def ridges(edges: Picture) -> Picture:
 
 
 def thicken(lines: Picture) -> Picture:
-    return white_where(_blur(lines, 3) > 4)
+    return white_where(gaussian(lines, 3) > 4)
 
 
 def mlsd(
@@ -149,15 +150,11 @@ def standard_line_art(picture: Picture, sigma: float = 6, threshold: float = 8) 
     return to_bytes(darkness / typical * 127)
 
 
-def _blur(values: Map, sigma: float) -> Map:
-    return cv2.GaussianBlur(values, (0, 0), sigma) if sigma else values
-
-
 def _darkness(picture: Picture, wide: float, narrow: float) -> Map:
     """How far a narrow blur lies below a wide one, in the channel where that is least."""
     least = np.full(picture.shape[:2], np.inf, np.float32)
     for channel in cv2.split(picture):
         values = channel.astype(np.float32)
-        difference = cv2.subtract(_blur(values, wide), _blur(values, narrow), values)
+        difference = cv2.subtract(gaussian(values, wide), gaussian(values, narrow), values)
         np.minimum(least, difference, out=least)
     return least

@@ -8,10 +8,10 @@ from diffusion.annotators.pictures import (
     Picture,
     fit,
     fit_drawing,
+    gaussian,
     white_where,
-    with_three_channels,
 )
-from diffusion.pixels import from_levels
+from diffusion.pixels import from_levels, with_three_channels
 
 LUMINANCE = np.array([[0.2125, 0.7154, 0.0721]], np.float32)
 SHUFFLE_CELL = 256
@@ -36,7 +36,7 @@ def binary(picture: Picture, threshold: float = 100) -> Picture:
 
 def blur(picture: Picture, sigma: float = 4) -> Picture:
     side = 2 * round(6.25 * sigma) + 1  # UniControl's 51 at its sigma of 4.
-    return cv2.GaussianBlur(picture, (side, side), sigma)
+    return gaussian(picture, sigma, side)
 
 
 def tile(picture: Picture, levels: int = 3) -> Picture:

@@ -4,12 +4,9 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from diffusion.errors import DiffusionError
-from diffusion.pixels import from_levels, in_strips, to_levels
 
 Picture = NDArray[Any]
 """uint8 [height, width, RGB], or [height, width] for grey."""
@@ -19,31 +16,8 @@ Map = NDArray[Any]
 
 MAX_NETWORK_PIXELS = 4096**2
 MAX_PIXELS = 16384**2
-
-
-def to_picture(image: Tensor) -> Picture:
-    """From [height, width, channels] between 0 and 1. Transparent parts become white."""
-    return with_three_channels(to_levels(on_white(image)))
-
-
-def on_white(image: Tensor) -> Tensor:
-    """[height, width, channels] without its alpha."""
-    if image.shape[2] not in (2, 4):
-        return image
-    return in_strips(lambda x: x[..., :-1] * x[..., -1:] + (1 - x[..., -1:]), image[None])[0]
-
-
-def to_image(hint: Picture | Map) -> Tensor:
-    """To [height, width, RGB]. A float hint is in its final units already."""
-    if hint.dtype.kind == "f":
-        return torch.from_numpy(with_three_channels(hint)).float()
-    return from_levels(with_three_channels(hint))
-
-
-def with_three_channels(picture: Picture) -> Picture:
-    if picture.shape[2:] in ((), (1,)):
-        return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
-    return np.ascontiguousarray(picture)
+_LONGEST_KERNEL = 129
+"""Past this, `filter2D` works by Fourier transform, in a time that hardly grows."""
 
 
 def to_bytes(values: Map) -> Picture:
@@ -53,6 +27,17 @@ def to_bytes(values: Map) -> Picture:
 
 def white_where(condition: NDArray[Any]) -> Picture:
     return condition.view(np.uint8) * np.uint8(255)
+
+
+def gaussian(values: Picture | Map, sigma: float, side: int = 0) -> Picture | Map:
+    """Without a `side`, the kernel reaches about four sigmas each way."""
+    if not sigma:
+        return values
+    if (length := side or round(8 * sigma + 1) | 1) <= _LONGEST_KERNEL:
+        return cv2.GaussianBlur(values, (side, side), sigma)
+    kernel = cv2.getGaussianKernel(length, sigma, cv2.CV_32F).reshape(-1, 1)
+    blurred = cv2.filter2D(cv2.filter2D(values, cv2.CV_32F, kernel), -1, kernel.T)
+    return cv2.convertScaleAbs(blurred) if values.dtype == np.uint8 else blurred
 
 
 def fit(hint: Picture, picture: Picture, method: int = cv2.INTER_LINEAR) -> Picture:

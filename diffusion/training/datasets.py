@@ -11,8 +11,9 @@ import cv2
 import torch
 from torch import Tensor
 
-from diffusion.annotators.pictures import Picture, with_three_channels
+from diffusion.annotators.pictures import Picture
 from diffusion.errors import DiffusionError
+from diffusion.pixels import with_three_channels
 from diffusion.training.archives import Archive, find_archive
 from diffusion.training.listings import FILL_INDEX, Row, fill_rows, folder_rows
 

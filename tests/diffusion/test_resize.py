@@ -15,7 +15,8 @@ def test_cropping_keeps_the_centre():
 
 
 @pytest.mark.parametrize("method", ["nearest-exact", "bilinear", "area", "bicubic"])
-def test_pictures_resize_as_in_torch(method):
+def test_pictures_resize_as_in_torch(method, monkeypatch):
+    monkeypatch.setattr("diffusion.pixels.STRIP_PIXELS", 200)
     random = np.random.default_rng(0)
     for _ in range(100):
         rows, columns, height, width = random.choice([1, 2, 3, 6, 12, 25, 61], 4).tolist()

@@ -6,12 +6,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from diffusion.annotators import depth, edges, filters, regions
 from diffusion.annotators.kinds import KINDS, annotate
-from diffusion.annotators.pictures import at_resolution, to_image, to_picture
+from diffusion.annotators.pictures import at_resolution
 from diffusion.annotators.pose.openpose import BODY
 from diffusion.errors import DiffusionError
+from diffusion.pixels import to_image, to_picture
 
 LEFT, TOP, RIGHT, BOTTOM = 611, 137, 913, 439
 NOISE = np.random.default_rng(0).integers(1, 256, (96, 160, 3), np.uint8)
@@ -213,3 +215,11 @@ def test_small_boxes_lie_over_large_ones():
 def test_bad_boxes_are_explained(boxes, message):
     with pytest.raises(DiffusionError, match=message):
         regions.bounding_boxes(NOISE, boxes)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 300), (200, 170)])
+def test_a_wide_blur_matches_scipy(size):
+    picture = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    picture[:, : size[1] // 2] //= 4
+    expected = ndimage.gaussian_filter(picture / 1, 20, mode="mirror", radius=125, axes=(0, 1))
+    assert np.abs(annotate(picture, KINDS["blur"], sigma=20) - expected).max() < 0.51
