@@ -1,5 +1,6 @@
 """Finding plugins and their files, without running any of their code."""
 
+import glob
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -38,11 +39,15 @@ def in_folders(folders: Iterable[Path]) -> list[Plugin]:
     for folder in folders:
         for path in sorted(folder.glob("[!.]*")):
             is_file = path.suffix == ".py" and not path.name.startswith(("test_", "__"))
-            is_package = os.path.isfile(path / "__init__.py")  # noqa: PTH113 (Path's may raise)
-            if is_file or (is_package and path.suffix != ".disabled"):
+            if is_file or (path.suffix != ".disabled" and _holds_code(path)):
                 name = path.stem if is_file else path.name
                 plugins.append(Plugin(name, "sfumato_plugin_" + name.replace(".", "_"), path))
     return plugins
+
+
+def _holds_code(folder: Path) -> bool:
+    """A folder that lacks its `__init__.py` counts too, so that its owner hears of that."""
+    return any(glob.glob(pattern, root_dir=folder) for pattern in ("*.py", "*/__init__.py"))  # noqa: PTH207 (Path's may raise)
 
 
 def installed() -> list[Plugin]:

@@ -20,6 +20,8 @@ def import_afresh(name: str, path: Path, importer: Importer = builtins.__import_
         hook = _PathHook(path, own)
         sys.path_hooks[:] = [hook, *(other for other in sys.path_hooks if other != hook)]
     file = str(path / "__init__.py" if path.is_dir() else path)
+    if not Path(file).is_file():
+        raise ImportError("Its folder has no __init__.py. Add one, or move its plugin up a level.")
     spec = util.spec_from_file_location(name, file, loader=_Loader(name, file, own))
     assert spec and spec.loader
     module = sys.modules[name] = util.module_from_spec(spec)
@@ -50,7 +52,9 @@ class _Loader(machinery.SourceFileLoader):
 
     def get_code(self, fullname: str | None) -> CodeType:
         # Cached bytecode misses an edit within the same second, and would change the folder.
-        return self.source_to_code(self.get_data(self.path), self.path)
+        if b"\0" in (source := self.get_data(self.path)):
+            raise SyntaxError(f"{Path(self.path).name} looks like UTF-16. Save it as UTF-8.")
+        return self.source_to_code(source, self.path)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = self._builtins

@@ -102,6 +102,8 @@ class Loading:
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, ModuleNotFoundError) and error.name:
             library = error.name.partition(".")[0]
+            if self._path and self._path / f"{library}.py" in self._stamps:
+                return f"It imports its own {library}.py as a library. Use `from . import`."
             if library != self.plugin.module.partition(".")[0]:
                 return f"It needs the library {error.name}. Install that, and restart Sfumato."
         place = place_in(self._stamps, error)

@@ -62,6 +62,19 @@ def test_lacking_libraries_are_named(bench, encoding):
     assert bench.reports()["mine"].warnings[0].endswith("not installed: gone, lost.")
 
 
+def test_a_misplaced_or_missaved_file_is_explained(bench):
+    bench.write("unzipped/pack/__init__.py", number("one"))
+    bench.write("pair/__init__.py", "import helper")
+    bench.write("pair/helper.py", "")
+    bench.write("weights/model.pth", "")
+    (bench.base / "custom_nodes/wide.py").write_text(number("two"), "utf-16")
+    reports = bench.reports()
+    assert "no __init__.py" in reports["unzipped"].error
+    assert "from . import" in reports["pair"].error
+    assert "Save it as UTF-8" in reports["wide"].error
+    assert "weights" not in reports
+
+
 def test_a_beginners_slips_are_named(bench):
     bench.write("sound.py", number("one"))
     bench.write("bare.py", number("two").replace("@node", ""))
