@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from diffusion.conditioning import Area, Control
+from diffusion.conditioning import Area, Conditioning, Control
 from diffusion.control.controls import Controls
 from diffusion.errors import DiffusionError
 from diffusion.latent import CELL
@@ -27,9 +27,7 @@ from diffusion.sampling.addons import Addon
 from diffusion.sampling.guided_step import GuidedStep
 from diffusion.sampling.reuse import Reuser, ReusingStep
 from diffusion.sampling.rows import context_rows, label_rows
-from diffusion.sampling.terms import Side, Term, cells, cfg_sides, mixtures, terms_of
-
-__all__ = ["cfg_sides", "guided"]
+from diffusion.sampling.terms import Side, Term, cells, mixtures, terms_of
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -48,6 +46,11 @@ class _Pass(NamedTuple):
     area: Area
     program: Program
     run: Callable[[Step], Tensor]
+
+
+def cfg_sides(positive: Conditioning, negative: Conditioning, cfg: float) -> list[Side]:
+    """Classifier-free guidance. At 1, the negative side is never evaluated."""
+    return [(positive, cfg), (negative, 1 - cfg)]
 
 
 @contextmanager

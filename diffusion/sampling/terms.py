@@ -18,11 +18,6 @@ Side = tuple[Conditioning, float]
 FADE_CELLS = 8
 
 
-def cfg_sides(positive: Conditioning, negative: Conditioning, cfg: float) -> list[Side]:
-    """Classifier-free guidance. At 1, the negative side is never evaluated."""
-    return [(positive, cfg), (negative, 1 - cfg)]
-
-
 @dataclass(frozen=True, eq=False)
 class Term:
     condition: Condition
