@@ -1,6 +1,6 @@
-"""How soon the editor is usable, and how smoothly it moves a graph of 500 nodes.
+"""How soon the editor is usable, how smoothly it moves 500 nodes, and what large folders cost.
 
-python -m benchmarks.editor [--nodes 500]
+python -m benchmarks.editor [--nodes 500] [--only graph|files]
 
 It starts a server and a headless Chromium of its own.
 """
@@ -10,11 +10,17 @@ import json
 import math
 import statistics
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Literal
 
+import psutil
 from playwright.sync_api import Browser, Locator, Page
 
+from benchmarks.serving.installation import lay_out
 from sfumato.folders import BUNDLED
 from tests.browser import WINDOW, Editor, chromium, serving
 
@@ -84,12 +90,10 @@ def title_of(node: Locator) -> tuple[float, float]:
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 30
 
 
-def processor_seconds(page: Page) -> float:
-    """Of all Chromium's processes. Unlike frame times, it hardly depends on other programs."""
-    assert page.context.browser
-    session = page.context.browser.new_browser_cdp_session()
-    processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
-    return float(sum(process["cpuTime"] for process in processes))
+def processor_seconds(program: str) -> float:
+    """Of our processes with this in their name. It hardly depends on what else is running."""
+    children = psutil.Process().children(recursive=True)
+    return sum(sum(each.cpu_times()[:2]) for each in children if program in each.name().lower())
 
 
 def time_drag(node: Locator, label: str, button: Literal["left", "middle"] = "left") -> None:
@@ -106,11 +110,11 @@ def time_drag(node: Locator, label: str, button: Literal["left", "middle"] = "le
 
     page.mouse.move(x, y)
     page.mouse.down(button=button)
-    before = processor_seconds(page)
+    before = processor_seconds("chrom")
     frames = sweep(range(MOVES // 2))
     assert title_of(node)[1] > y + 60, "nothing moved"
     frames += sweep(range(MOVES // 2, MOVES + 1))
-    cost = (processor_seconds(page) - before) * 1000 / MOVES
+    cost = (processor_seconds("chrom") - before) * 1000 / MOVES
     page.mouse.up(button=button)
     median, slow = statistics.median(frames), statistics.quantiles(frames, n=20)[-1]
     print(
@@ -148,16 +152,76 @@ def time_large_graph(browser: Browser, url: str, size: int) -> None:
         editor.press("Alt+-")
         page.wait_for_timeout(300)
     time_view("40%, with every field drawn")
+    page.close()
+
+
+@contextmanager
+def timed(page: Page, label: str) -> Iterator[None]:
+    """Until the result is drawn."""
+
+    def clocks() -> list[float]:
+        return [time.perf_counter(), processor_seconds("chrom"), processor_seconds("python")]
+
+    page.wait_for_timeout(1000)
+    before = clocks()
+    yield
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    wall, browser, server = (now - then for now, then in zip(clocks(), before, strict=True))
+    print(f"  {label:32} {wall:5.2f} s; CPU {browser:5.2f} s browser, {server:5.2f} s server")
+
+
+def time_large_folders(browser: Browser, url: str) -> None:
+    page = browser.new_page(viewport=WINDOW, reduced_motion="reduce")
+    page.set_default_timeout(120_000)
+    editor = Editor(page)
+    offers = editor.dialog.get_by_role("option")
+    print("10,000 models, 10,000 input pictures, 100,000 runs and a photograph of 50 megapixels:")
+    with timed(page, "first visit"):
+        usable_after(page, url)
+        page.locator(".filmstrip article").nth(99).wait_for()
+    with timed(page, "finding a model by its name"):
+        editor.press("/")
+        editor.dialog.get_by_role("combobox").fill("model_9999")
+        offers.filter(has_text="model_9999").wait_for()
+    editor.press("Escape")
+    with timed(page, "opening the list of pictures"):
+        editor.field("sketch", "image").click()
+        offers.first.wait_for()
+    with timed(page, "showing the photograph on a node"):
+        editor.pick("photograph")
+        editor.node("sketch").get_by_alt_text("photograph").evaluate("(img) => img.decode()")
+    with timed(page, "showing it in the viewer"):
+        editor.node("sketch").locator(".tile").click()
+        page.locator(".stage img").evaluate("(img) => img.complete || img.decode().catch(() => {})")
+        page.screenshot(type="jpeg")
+    editor.press("Escape")
+    with timed(page, "opening it in the painter"):
+        editor.button("Mask").click()
+        page.locator(".easel").wait_for()
+    with timed(page, "a stroke of 10 moves"):
+        editor.drag((700, 400), (900, 500), steps=10)
+    with timed(page, "storing it with its mask"):
+        editor.button("Use this picture").click()
+        editor.dialog.wait_for(state="detached")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=500)
-    size = parser.parse_args().nodes
-    with tempfile.TemporaryDirectory() as base, serving(base) as url, chromium() as browser:
+    parser.add_argument("--only", choices=["graph", "files"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        base = Path(folder)
         print(f"Chromium {browser.version}, {WINDOW['width']}x{WINDOW['height']}")
-        time_loading(browser, url)
-        time_large_graph(browser, url, size)
+        if options.only != "files":
+            with serving(base) as url:
+                time_loading(browser, url)
+                time_large_graph(browser, url, options.nodes)
+        if options.only != "graph":
+            lay_out(base, 10_000)
+            (base / "photograph.jpg").rename(base / "input" / "photograph.jpg")
+            with serving(base, "--state-directory", base, "--max-history", "100000") as url:
+                time_large_folders(browser, url)
 
 
 if __name__ == "__main__":

@@ -25,10 +25,11 @@ async def nodes(request: web.Request) -> web.Response:
 
     def catalogue() -> dict[str, Any]:
         registry, folders = prepared(environment.registry), environment.folders
-        types = {name: describe(each, folders) | {"aliases": {}} for name, each in registry.items()}
+        types = {name: describe(each, folders) for name, each in registry.items()}
         for name, alias in ALIASES.items():
             if alias.type in types and name not in types:
-                types[alias.type]["aliases"][name] = {**alias.defaults, **alias.fixed}
+                aliases = types[alias.type].setdefault("aliases", {})
+                aliases[name] = {**alias.defaults, **alias.fixed}
         return types
 
     return web.json_response(await asyncio.to_thread(catalogue))
