@@ -11,6 +11,7 @@ import logging
 import sqlite3
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -136,7 +137,7 @@ class History:
             positions = self._positions("DESC", -offset)
         else:
             positions = self._positions("ASC", sys.maxsize if count is None else offset + count)
-        entries = [*positions, *self._unwritten.values()]
+        entries: list[int | Record] = [*positions, *self._unwritten.values()]
         return itertools.chain.from_iterable(map(self._fetch, entries[offset:][:count]))
 
     def delete(self, *job_ids: str) -> None:
@@ -203,7 +204,7 @@ class History:
         positions = self._positions("ASC", count)
         for start in range(0, len(positions), _FORGOTTEN_AT_ONCE):
             if start:
-                self._flush()  # Or the log would grow as large as all that is deleted.
+                time.sleep(0.001)  # Or this thread would take the lock again ahead of any other.
             last = positions[start : start + _FORGOTTEN_AT_ONCE][-1]
             self._write("DELETE FROM jobs WHERE position <= ?", last)
 
