@@ -26,12 +26,16 @@ def model_hashes(workflow: Workflow, registry: Registry, folders: Folders) -> di
 
 
 def model_names(workflow: Workflow, registry: Registry) -> Iterator[tuple[str, str]]:
-    """The kind and the name of each model in the inputs of the nodes that are switched on."""
+    return (file for file in named_files(workflow, registry) if file[0] not in MEDIA_KINDS)
+
+
+def named_files(workflow: Workflow, registry: Registry) -> Iterator[tuple[str, str]]:
+    """The kind and the name of each file in the inputs of the nodes that are switched on."""
     for node in workflow.nodes.values():
         definition = None if node.mode else registry.get(node.type)
         for name, port in definition.inputs.items() if definition else ():
             value = node.inputs.get(name, port.default)
-            if port.folder and port.folder not in MEDIA_KINDS and isinstance(value, str):
+            if port.folder and isinstance(value, str):
                 yield port.folder, value
 
 

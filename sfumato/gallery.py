@@ -11,7 +11,7 @@ from diffusion.annotators.kinds import KINDS, annotate, settings_of
 from diffusion.annotators.running import Networks
 from graph import Registry
 from graph.folders import MissingFileError
-from graph.validation import validate
+from graph.provenance import named_files
 from graph.workflow import Workflow
 from nodes.annotators import FOLDER, find_weights
 from sfumato.folders import DiskFolders
@@ -31,10 +31,16 @@ def missing_files(
 def _named(
     workflow: Workflow, registry: Registry, folders: DiskFolders
 ) -> Iterator[tuple[str, str]]:
-    for problem in validate(workflow, registry, folders).problems:
-        if problem.code == "missing_file" and problem.node and problem.input:
-            node = workflow.nodes[problem.node]
-            yield registry[node.type].inputs[problem.input].folder or "", node.inputs[problem.input]
+    """Validation would find the files too, but spends its time on suggesting similar names."""
+    for kind, name in named_files(workflow, registry):
+        try:
+            folders.find(kind, name)
+        except MissingFileError:
+            yield kind, name
+    for node in workflow.nodes.values():
+        path = node.inputs.get("path") if node.type == "TrainingData" else None
+        if isinstance(path, str) and not (folders.directory("input") / path).exists():
+            yield "input", path
 
 
 class _Asked(Exception):

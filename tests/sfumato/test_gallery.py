@@ -28,3 +28,9 @@ def test_annotators_weights_count_although_no_workflow_names_them(tmp_path):
     (tmp_path / "models/annotators").mkdir(parents=True)
     (tmp_path / "models/annotators/ControlNetHED.pth").touch()
     assert before.keys() - lacking("annotators", tmp_path).keys() == {"ControlNetHED.pth"}
+
+
+def test_a_data_set_counts_until_its_folder_is_there(tmp_path):
+    assert lacking("train_controlnet", tmp_path)["my_pictures"].folder == str(tmp_path / "input")
+    (tmp_path / "input/my_pictures").mkdir(parents=True)
+    assert "my_pictures" not in lacking("train_controlnet", tmp_path)
