@@ -48,6 +48,7 @@ class Race:
     def __init__(self, registry: Registry, context: RecordingContext, peer: Server | None) -> None:
         self._registry, self._context, self._peer = registry, context, peer
         self._usual: dict[str, float] = {}
+        self.timed: set[str] = set()
         self.missed: dict[str, str] = {}
 
     def run(self, names: Sequence[str], size: Size) -> None:
@@ -59,6 +60,7 @@ class Race:
                     is_clear = theirs and max(ours.seconds, theirs.seconds) > NOISE
                     ratio = f"{theirs.seconds / ours.seconds:.1f}" if is_clear else ""
                     print_row([label, size.name, shown(ours), shown(theirs), ratio])
+                    self.timed.add(name)
             except Exception as error:
                 self.missed[name] = repr(error)
 
@@ -92,7 +94,7 @@ def time_nodes(base: Path, options: argparse.Namespace, peer: Server | None) -> 
         for size in SIZES:
             if size.name in options.sizes:
                 race.run(names, size)
-        print(f"\n{len(names) - len(race.missed)} of {len(names)} nodes were timed.")
+        print(f"\n{len(race.timed - set(race.missed))} of {len(names)} nodes were timed.")
         for name, reason in race.missed.items():
             print(f"Not {name}: {reason}")
 

@@ -54,7 +54,7 @@ MAKERS = {
 VARIED = {
     "Annotator": {
         "kind": [name for name, kind in KINDS.items() if "networks" not in settings_of(kind)]
-        + ["hed", "fake_scribble", "sketch"]
+        + ["hed", "fake_scribble"]
     },
     "GrowMask": {"tapered_corners": [True, False]},
     "ImageBlend": {"blend_mode": ["normal", "overlay", "soft_light"]},
@@ -63,7 +63,13 @@ VARIED = {
     "LoadImage": {"image": ["jpg", "png"]},
 }
 
-RUN_NETWORKS = ("VAE", "Inpaint", "InstructPix", "Sampler", "FreeControl", "WithModel", "Train")
+SIZED_OTHERWISE = (
+    "DatasetImages",
+    "FrechetDistance",
+    "LoadImageFolder",
+    "PixelDecode",
+    "TutorialSample",
+)
 
 
 def cases(node: NodeDefinition, size: Size, registry: Registry) -> Iterator[tuple[str, Call]]:
@@ -85,14 +91,20 @@ def picture_name(subject: str, size: Size, ending: str) -> str:
     return f"{subject}_{size.width}x{size.height}.{ending}"
 
 
+def _types(node: NodeDefinition) -> set[str]:
+    required = (port for port in node.inputs.values() if port.required)
+    return {port.type for port in (*required, *node.outputs)}
+
+
 def _runs_network(node: NodeDefinition) -> bool:
-    return any(word in node.name for word in RUN_NETWORKS)
+    """Over a whole picture, whatever its size."""
+    networks = {"FREE_CONTROL_BASIS", "GUIDER", "UPSCALE_MODEL", "VAE"}
+    return bool(_types(node) & networks) or {"MODEL", "LATENT"} <= _types(node)
 
 
 def _takes_photographs(node: NodeDefinition) -> bool:
-    types = {port.type for port in (*node.inputs.values(), *node.outputs)}
-    is_fixed = node.name in ("DatasetImages", "PixelDecode", "TutorialSample", "UViTLatent")
-    return bool(types & {"IMAGE", "MASK", "LATENT"}) and not (is_fixed or _runs_network(node))
+    has_pixels = bool(_types(node) & {"IMAGE", "MASK", "LATENT"})
+    return has_pixels and not (node.name in SIZED_OTHERWISE or _runs_network(node))
 
 
 def _call(node: NodeDefinition, size: Size, registry: Registry, given: Mapping[str, Any]) -> Call:

@@ -35,7 +35,7 @@ def measure(work: Callable[[], object], process: int) -> Cost:
     (folder / "clear_refs").write_text("5")  # Starts the peak afresh.
     held, start = peak(), time.clock_gettime(clock)
     work()
-    return Cost(time.clock_gettime(clock) - start, peak() - held)
+    return Cost(time.clock_gettime(clock) - start, max(peak() - held, 0))
 
 
 def best(attempt: Callable[[], Cost]) -> Cost:
