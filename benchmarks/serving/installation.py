@@ -63,6 +63,7 @@ def lay_out(base: Path, size: int) -> None:
         smooth = np.asarray(drawing.convert("RGB").resize((height * 3 // 2, height)))
     grain = np.random.default_rng(0).integers(0, 12, (*smooth.shape[:2], 1), np.uint8)
     Image.fromarray(smooth.clip(0, 240) + grain).save(base / "photograph.jpg", quality=92)
+    Image.new("RGBA", (height * 3 // 2, height)).save(base / "mask.png")
     fill_history(base / "jobs.sqlite", 10 * size)
 
 

@@ -110,7 +110,7 @@ async def time_files(timer: Timer, base: Path) -> None:
     await timer.time("POST /upload/image", partial(upload, "/upload/image", "big.jpg", photograph))
     for options in VIEWS:
         await timer.request(f"/view?filename=big.jpg&type=temp{options}")
-    mask = "mask.png", (base / "input" / "picture_0.png").read_bytes()
+    mask = "mask.png", (base / "mask.png").read_bytes()
     original = json.dumps({"filename": "big.jpg", "type": "temp"})
     await timer.time(
         "POST /upload/mask", partial(upload, "/upload/mask", *mask, original_ref=original)
