@@ -41,8 +41,7 @@ def sfumato(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """A `ValueError` or `OSError` is a user's mistake, which gets a message and no traceback."""
-    # Collecting torch's modules as garbage at the exit would add a quarter to a short command.
-    atexit.register(gc.freeze)
+    atexit.register(_choose_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows would take a code page that lacks most letters of file names.
         encoding, errors = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
@@ -52,3 +51,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ValueError, OSError) as error:
         print(checking.explain(error), file=sys.stderr)
         sys.exit(1)
+
+
+def _choose_last_collection() -> None:
+    """Collecting torch's modules as garbage would add a quarter to a short command.
+
+    Triton, though, reports as leaked whatever is not collected.
+    """
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
