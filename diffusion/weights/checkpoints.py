@@ -85,18 +85,20 @@ def _recognised(file: WeightsFile) -> Checkpoint:
 
 
 def prediction_doubt(file: WeightsFile, model: Model) -> str | None:
-    """What to tell the user if the kind of prediction was guessed."""
-    source, prediction = model.recipe.source, model.levels.prediction
-    if (
-        isinstance(source, Part)
-        and _must_guess(source, model.family)
-        and not settings_say_v(file.path)
-    ):
-        return (
-            f"{file.name} was taken to predict {prediction}: SD2 files do not say. "
-            "If pictures come out wrong, choose the other kind with ModelSamplingDiscrete."
-        )
-    return None
+    """What to tell the user if the kind of prediction rests on a guess or on a description."""
+    if V_MARKER in file.shapes or Traits.of(file).prediction:
+        return None
+    source = model.recipe.source
+    if _stated_prediction(file) or settings_say_v(file.path):
+        reason = "its metadata or YAML file says so"  # A merge can inherit either by mistake.
+    elif isinstance(source, Part) and _must_guess(source, model.family):
+        reason = "SD2 files do not say"
+    else:
+        return None
+    return (
+        f"{file.name} was taken to predict {model.levels.prediction}: {reason}. "
+        "If pictures come out wrong, choose the other kind with ModelSamplingDiscrete."
+    )
 
 
 def _must_guess(part: Part, family: Family) -> bool:

@@ -247,4 +247,4 @@ def test_metadata_or_a_yaml_file_states_the_prediction(tmp_path, encoding):
         text = 'model:\r\n  params:\r\n    parameterization: "v"\r\n'
         path.with_suffix(".yaml").write_bytes(text.encode(encoding))
     assert load(path).model.levels.prediction == "v"
-    assert prediction_doubt(WeightsFile.at(path), load(path).model) is None
+    assert "says so" in prediction_doubt(WeightsFile.at(path), load(path).model)
