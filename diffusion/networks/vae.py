@@ -1,6 +1,6 @@
 """The autoencoder between pictures and latents. Tensors are [batch, height, width, channels]."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 import torch
@@ -24,8 +24,10 @@ class VaeConfig:
     """Residual blocks at each level of the encoder. The decoder has one more."""
     latent_channels: int = 4
     groups: int = 32
-    halves: tuple[Literal["encoder", "decoder"], ...] = ("encoder", "decoder")
-    """Which to build. Most workflows only decode."""
+    halves: tuple[Literal["encoder", "decoder"], ...] = field(
+        default=("encoder", "decoder"), repr=False
+    )
+    """Which to build. Most workflows only decode. Training runs store the other fields' text."""
 
     @property
     def cell(self) -> int:
