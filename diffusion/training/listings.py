@@ -47,12 +47,19 @@ def folder_rows(folder: Path) -> list[Row]:
         for file in files
         if file.suffix.lower() == suffix
     }
-    listed = dict(pair for file in files if file.name in _TABLES for pair in _captions(file))
+    pictures = {
+        file: texts.get(file.with_suffix("")) or texts.get(file)
+        for file in files
+        if file.suffix.lower() in _PICTURES
+    }
+    bare = [file for file, text in pictures.items() if text is None]
+    is_needed = any(file.parent == folder for file in bare)
+    tables = [file for file in files if bare and file.name in _TABLES]
+    listed = dict(pair for table in tables for pair in _captions(table, is_needed))
     rows = []
-    for file in (file for file in files if file.suffix.lower() in _PICTURES):
+    for file, text in pictures.items():
         first, *rest = file.relative_to(folder).parts
         kind = first if rest else None
-        text = texts.get(file.with_suffix("")) or texts.get(file)
         caption = _text(text) if text else listed.get(file, (kind or "").replace("_", " "))
         rows.append(Row(file, " ".join(caption.split()), kind))
     return rows
@@ -67,9 +74,14 @@ def fill_rows(index: Path) -> list[Row]:
     return rows
 
 
-def _captions(table: Path) -> Iterator[tuple[Path, str]]:
-    """From a table of the Hugging Face image folder layout. Any other is passed over."""
-    if not re.search("file.?name", _text(table), re.IGNORECASE):
+def _captions(table: Path, is_needed: bool) -> Iterator[tuple[Path, str]]:
+    """From a table of the Hugging Face image folder layout. Any other is passed over.
+
+    So is one with no column of captions, unless some picture has no class to fall back on.
+    """
+    heading = _text(table, "replace").lstrip().partition("\n")[0].lower()
+    has_captions = any(name in heading for name in _CAPTION_COLUMNS)
+    if not (re.search("file.?name", heading) and (has_captions or is_needed)):
         return
     for place, record in (_csv_records if table.suffix == ".csv" else _json_records)(table):
         column = next((name for name in _CAPTION_COLUMNS if name in record), "text")
@@ -123,9 +135,9 @@ def _beside(index: Path, place: str, name: str) -> Path:
     return index.parent.joinpath(*path.parts)
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, errors: str = "strict") -> str:
     data = path.read_bytes()
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError:
         raise DiffusionError(f"{path} is not Unicode text. Save it as UTF-8.") from None

@@ -80,6 +80,17 @@ def test_a_table_of_captions_is_never_misread(folder, read, text, message):
         read()
 
 
+@pytest.mark.parametrize(
+    "table", ["file_name,label\ncats/a.png,0", "filename,width\na.png,8", "caméra,lens"]
+)
+def test_a_table_of_something_else_is_passed_over(folder, read, table):
+    picture(folder / "cats/a.png")
+    picture(folder / "b.png")
+    (folder / "b.txt").write_text("a dog")
+    (folder / "metadata.csv").write_text(table, "cp1252")
+    assert [example.caption for example in read().examples] == ["a dog", "cats"]
+
+
 def test_a_linked_class_folder_counts(folder, read):
     picture(folder.parent / "elsewhere/a.png")
     (folder / "cats").symlink_to(folder.parent / "elsewhere")
