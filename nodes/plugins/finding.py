@@ -23,6 +23,10 @@ class Plugin:
     path: Path | None = None
     """Its file or its package's folder. None if an entry point names it."""
 
+    @property
+    def lacks_init(self) -> bool:
+        return bool(self.path and self.path.is_dir() and not (self.path / "__init__.py").is_file())
+
     def locate(self) -> Path:
         """For an entry point this imports the packages above its module."""
         if self.path:

@@ -134,7 +134,9 @@ class PluginRegistry(Catalogue):
         """Notice new, edited and removed plugins, and say whether any has yet to start."""
         with self._changed:
             attempts: dict[str, _Attempt] = {}
-            for plugin in (*in_folders(self._host.folders.paths("custom_nodes")), *self._installed):
+            found = (*in_folders(self._host.folders.paths("custom_nodes")), *self._installed)
+            # The first of a name wins, and a folder that cannot load must not hide one that can.
+            for plugin in sorted(found, key=lambda plugin: plugin.lacks_init):
                 known = self._attempts.get(plugin.name)
                 if (
                     known is None

@@ -75,6 +75,12 @@ def test_a_misplaced_or_missaved_file_is_explained(bench):
     assert "weights" not in reports
 
 
+def test_a_folder_of_helpers_does_not_hide_the_plugin_of_its_name(bench):
+    bench.write("fade/tool.py", "")
+    bench.write("fade.py", number("one"))
+    assert bench.values(a=("One", {})) == [1]
+
+
 def test_a_beginners_slips_are_named(bench):
     bench.write("sound.py", number("one"))
     bench.write("bare.py", number("two").replace("@node", ""))
