@@ -107,7 +107,11 @@ def load_controlnet(control_net_name: ControlNetName) -> ControlNet:
     return controlnets.load_controlnet(WeightsFile.at(control_net_name))
 
 
-@node("LoadControlCheckpoint", facts=_controlled_facts)
+@node(
+    "LoadControlCheckpoint",
+    facts=_controlled_facts,
+    fingerprint=lambda control_net_name: checkpoints.settings_say_v(control_net_name),
+)
 def load_control_checkpoint(
     context: Context, control_net_name: ControlNetName
 ) -> ControlledCheckpoint:

@@ -34,19 +34,23 @@ def load_unet(context: Context, unet_name: Annotated[Path, File("diffusion_model
     "CheckpointLoader",
     category="loaders",
     facts=lambda ckpt_name: _facts(ckpt_name, "model", "clip"),
+    fingerprint=lambda ckpt_name: checkpoints.settings_say_v(ckpt_name),
 )
 def load_checkpoint_with_config(
     config_name: Annotated[Path, File("configs"), "Only its prediction and CLIP layer are read."],
     ckpt_name: Annotated[Path, File("checkpoints")],
 ) -> Checkpoint:
     """Load a checkpoint with the YAML file that it was published with."""
-    model, clip, vae = checkpoints.load_checkpoint(WeightsFile.at(ckpt_name))
+    file = WeightsFile.at(ckpt_name)
+    model, clip, vae = checkpoints.load_checkpoint(file)
     if (settings := checkpoints.read_settings(config_name)) is None:
         raise ValueError(
             f"{config_name.name} has no `model: params:`. Choose a checkpoint's YAML file."
         )
     if settings.get("parameterization") == "v":
         model = replace(model, levels=replace(model.levels, prediction="v"))
+    elif checkpoints.is_only_described_as_v(file):
+        model = replace(model, levels=replace(model.levels, prediction="eps"))
     match settings:
         case {"cond_stage_config": {"params": {"layer_idx": int(layer)}}}:
             clip = replace(clip, last_layer=layer)

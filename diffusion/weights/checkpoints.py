@@ -86,11 +86,9 @@ def _recognised(file: WeightsFile) -> Checkpoint:
 
 def prediction_doubt(file: WeightsFile, model: Model) -> str | None:
     """What to tell the user if the kind of prediction rests on a guess or on a description."""
-    if V_MARKER in file.shapes or Traits.of(file).prediction:
-        return None
     source = model.recipe.source
-    if _stated_prediction(file) or settings_say_v(file.path):
-        reason = "its metadata or YAML file says so"  # A merge can inherit either by mistake.
+    if is_only_described_as_v(file):
+        reason = "its metadata or YAML file says so"
     elif isinstance(source, Part) and _must_guess(source, model.family):
         reason = "SD2 files do not say"
     else:
@@ -99,6 +97,13 @@ def prediction_doubt(file: WeightsFile, model: Model) -> str | None:
         f"{file.name} was taken to predict {model.levels.prediction}: {reason}. "
         "If pictures come out wrong, choose the other kind with ModelSamplingDiscrete."
     )
+
+
+def is_only_described_as_v(file: WeightsFile) -> bool:
+    """By its metadata or its YAML file, either of which a merge can inherit by mistake."""
+    if V_MARKER in file.shapes or Traits.of(file).prediction:
+        return False
+    return _stated_prediction(file) == "v" or settings_say_v(file.path)
 
 
 def _must_guess(part: Part, family: Family) -> bool:

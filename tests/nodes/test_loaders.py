@@ -7,6 +7,7 @@ from diffusion.models import SD1, SDXL
 from diffusion.weights.files import WeightsFile
 from diffusion.weights.saving import save_tensors
 from diffusion.weights.traits import Traits
+from nodes.part_loaders import load_checkpoint_with_config
 from sfumato import JobError, Runner, WorkflowError
 from tests import tiny
 
@@ -164,7 +165,8 @@ def test_a_prompt_past_the_limits_names_its_node(studio):
         studio.picture({"text.text": "(" * 200 + ")" * 200})
 
 
-def test_a_yaml_file_that_arrives_later_counts(tmp_path):
+@pytest.mark.filterwarnings("ignore:.*YAML file says so")
+def test_a_yaml_file_that_arrives_later_counts_unless_another_is_chosen(tmp_path):
     path = tiny.checkpoint(tmp_path / "models/checkpoints/base.safetensors")
     unstated = replace(Traits.of(WeightsFile.at(path)), prediction=None)
     tiny.rewrite(path, lambda tensors: None, metadata=unstated.metadata())
@@ -174,3 +176,5 @@ def test_a_yaml_file_that_arrives_later_counts(tmp_path):
             (model,) = runner.run(flow, targets=["base"]).values["base.model"]
             assert model.levels.prediction == prediction
             path.with_suffix(".yaml").write_text("model: {params: {parameterization: v}}")
+    (chosen := tmp_path / "v1-inference.yaml").write_text("model: {params: {timesteps: 1000}}")
+    assert load_checkpoint_with_config(chosen, path).model.levels.prediction == "eps"
