@@ -69,7 +69,6 @@ def painted(original: Path, mask: bytes, ink: bytes | None) -> bytes:
     """A PNG of the original under the ink, with the mask's alpha."""
     with _opened(original) as file:
         picture = _upright(file, "RGB")
-        picture.info.pop("transparency", None)
 
         def layer(data: bytes) -> Image.Image:
             with _opened(io.BytesIO(data)) as upload:
@@ -104,4 +103,6 @@ def _upright(picture: Image.Image, mode: str) -> Image.Image:
         # Pillow would clip a 16-bit depth map to white, and a floating-point one to black.
         scale = 255 if picture.mode == "F" else 255 / 65535
         picture = picture.convert("F").point(lambda level: level * scale + 0.5).convert("L")
-    return picture.convert(mode)
+    picture = picture.convert(mode)
+    picture.info.pop("transparency", None)  # A key colour would outlive the alpha, as holes.
+    return picture

@@ -44,6 +44,11 @@ async def test_reducing_keeps_the_colours_under_a_mask(http, folder):
     assert json.loads(headers["X-Picture"])["alpha"]
 
 
+async def test_the_colours_alone_have_no_transparent_key(http, folder):
+    Image.new("RGB", (8, 8), (10, 20, 30)).save(folder / "a.png", transparency=(10, 20, 30))
+    assert not (await view(http, "a.png", channel="rgb"))[0].has_transparency_data
+
+
 async def test_a_conversion_is_sent_again_only_if_the_file_has_changed(http, folder):
     Image.new("RGB", (64, 64)).save(folder / "a.png")
     known = {"If-None-Match": (await view(http, "a.png", max_side=8))[1]["ETag"]}
