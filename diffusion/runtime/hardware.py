@@ -26,7 +26,7 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
-        chosen = _device(device)
+        chosen, precision = _device(device.lower()), precision.lower()
         fast = _fast_half_types(chosen)
         if precision == "auto":
             return cls(chosen, fast)

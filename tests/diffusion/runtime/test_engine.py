@@ -172,6 +172,11 @@ def test_a_misshapen_weight_names_the_file_and_the_key(engine):
         weights(engine, Recipe(Fused(), Counted(b_shape=(3,))))
 
 
+def test_a_device_and_a_precision_may_be_in_capitals():
+    with closing(Engine("CPU", "FP32")) as engine:
+        assert (engine.device.type, engine.precision) == ("cpu", "fp32")
+
+
 @pytest.mark.parametrize("device", ["cuda:99", "tpu", "cpu:x"])
 def test_a_missing_device_is_named_with_the_choices(device):
     with pytest.raises(DiffusionError, match=f"no device '{device}'.*cpu"):
