@@ -46,8 +46,6 @@ class Engine:
         if self.hardware.is_nvidia:
             self.streams = CudaStreams(self.device)
             self.graphs = GraphCache(self.streams.record)
-        self._keeps_rivals = budget is not None or self.device.type != "cpu"
-        """A CPU reads a checkpoint in the time of a step or two, so it keeps no spares."""
         if budget is None:
             budget = int(WEIGHTS_SHARE * self.hardware.memory)
         self.store = Store(self.hardware, budget)
@@ -128,9 +126,7 @@ class Engine:
         self._thread.shutdown()
 
     def _merge(self, resident: Resident, recipe: Recipe[Any]) -> None:
-        replaces = resident.patches is None and not self._keeps_rivals
-        dropped = self.store.drop_rivals(resident) if replaces else 0
-        if dropped + self.store.shrink(self.store.budget):
+        if self.store.shrink(self.store.budget):
             self._release()
         resident.merge(recipe.patches)
         if self.device.type == "cpu":

@@ -19,7 +19,7 @@ class Resident:
     """Patches are always merged into pristine weights, never undone, so nothing drifts."""
 
     def __init__(self, recipe: Recipe[Any], hardware: Hardware, plain: bool) -> None:
-        self.source = recipe.source
+        self._source = recipe.source
         self._device = hardware.device
         self._dtype = hardware.dtype(recipe.config.half_types)
         with torch.device("meta"):
@@ -63,7 +63,7 @@ class Resident:
             if self._pristine.keys() >= slot.shapes.keys():
                 pristine = {key: self._pristine[key] for key in slot.shapes}
             else:
-                tensors = self.source.open() if tensors is None else tensors
+                tensors = self._source.open() if tensors is None else tensors
                 pristine = self._read(tensors, slot)
             self._stale.add(slot)
             slot.write([_edit(weight, edits.get(key, ())) for key, weight in pristine.items()])
@@ -80,7 +80,7 @@ class Resident:
         dtype = getattr(slot.module, slot.attribute).dtype
         # Always a copy: the file may be mapped, and may be replaced or patched later.
         return {
-            key: fetch(tensors, key, shape, self.source.name).to(self._device).to(dtype, copy=True)
+            key: fetch(tensors, key, shape, self._source.name).to(self._device).to(dtype, copy=True)
             for key, shape in slot.shapes.items()
         }
 

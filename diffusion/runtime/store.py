@@ -22,10 +22,6 @@ class _Entry:
     leases: int = 0
     waiting: deque[object] = field(default_factory=deque)
 
-    @property
-    def is_idle(self) -> bool:
-        return not self.leases and not self.waiting
-
 
 class Store:
     """Recipes that differ only in their patches share one network, and take turns with it."""
@@ -83,24 +79,6 @@ class Store:
             for key, entry in list(self._entries.items()):
                 if self.size <= size:
                     break
-                if entry.is_idle:
+                if not entry.leases and not entry.waiting:
                     del self._entries[key]
             return before - len(self._entries)
-
-    def drop_rivals(self, newcomer: Resident) -> int:
-        """Drops idle networks of the newcomer's class that came from other files. Says how many.
-
-        The one used just before stays: it may be a partner, as a refiner's base model is.
-        """
-        with self._changed:
-            others = [pair for pair in self._entries.items() if pair[1].resident is not newcomer]
-            rivals = [
-                key
-                for key, entry in others[:-1]
-                if entry.is_idle
-                and type(entry.resident.network) is type(newcomer.network)
-                and entry.resident.source.name != newcomer.source.name
-            ]
-            for key in rivals:
-                del self._entries[key]
-            return len(rivals)

@@ -83,21 +83,6 @@ def test_models_are_read_once_while_they_fit_and_the_oldest_leaves_first(engine)
     assert [len(recipe.source.opened) for recipe in (a, b, c)] == [1, 2, 1]
 
 
-def test_a_cpu_keeps_no_spare_networks_but_keeps_partners():
-    @dataclass(frozen=True)
-    class OtherKind(Fused):
-        def build(self):
-            return type("Other", (torch.nn.Sequential,), {})(*super().build())
-
-    old, base, refiner = (Recipe(Fused(), Counted(name)) for name in ("old", "base", "refiner"))
-    decoder = Recipe(OtherKind(), Counted("decoder"))
-    with closing(Engine("cpu", "fp32")) as engine:
-        for recipe in (old, decoder, *2 * (base, refiner, decoder)):
-            weights(engine, recipe)
-        assert engine.store.size == 3 * BYTES
-    assert [len(each.source.opened) for each in (old, base, refiner, decoder)] == [1, 1, 1, 1]
-
-
 def test_a_job_that_waits_for_its_turn_can_be_cancelled(engine):
     base, cancelled = Recipe(Fused(), Counted()), threading.Event()
 
