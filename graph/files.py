@@ -6,6 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+# Pillow reads more, but hands some formats to other programs.
+PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "JPEG2000", "PPM", "TGA")
+
 Stamp = tuple[int, int, int] | None
 
 DRAFT_SUFFIX = ".sfumato-draft"

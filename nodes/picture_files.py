@@ -11,12 +11,11 @@ from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 from torch import Tensor
 
 from diffusion.pixels import Array, strips, to_levels
+from graph.files import PICTURE_FORMATS
 
 MAX_FILE_PIXELS = 2**27
 """Over all frames: 134 megapixels, which take 1.6 GB as floats."""
 
-# Pillow reads more, but hands some formats to other programs.
-FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "JPEG2000", "PPM", "TGA")
 _HEADER_END = 33
 """A PNG's signature and header chunk, after which text may go."""
 
@@ -28,13 +27,14 @@ class _TooLarge(Exception):
 def read_frames(path: Path, warn: Callable[[str], None]) -> list[Array]:
     """Upright, as [height, width, grey, RGB or RGBA]: bytes, or floats up to 1 from deep files."""
     try:
-        with Image.open(path, formats=FORMATS) as file:
+        with Image.open(path, formats=PICTURE_FORMATS) as file:
             return _frames(file, path.name, warn)
     except (_TooLarge, Image.DecompressionBombError):
         limit = MAX_FILE_PIXELS // 10**6
         raise ValueError(f"{path.name} has over {limit} megapixels. Scale it down.") from None
     except UnidentifiedImageError:
-        raise ValueError(f"{path.name} is not a picture in any of {', '.join(FORMATS)}.") from None
+        formats = ", ".join(PICTURE_FORMATS)
+        raise ValueError(f"{path.name} is not a picture in any of {formats}.") from None
     except (OSError, SyntaxError, EOFError, ValueError, struct.error) as error:
         raise ValueError(f"{path.name} cannot be read: {error}. Copy or save it again.") from error
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from PIL import ExifTags, Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
+from graph.files import PICTURE_FORMATS
 from graph.problems import malformed
 
 MAX_SIDE = 16383
 """The most that WebP holds."""
 
-_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "TGA")
 _SIDEWAYS = (5, 6, 7, 8)
 
 
@@ -90,7 +90,7 @@ def painted(original: Path, mask: bytes, ink: bytes | None) -> bytes:
 @contextmanager
 def _opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
     try:
-        with Image.open(source, formats=_FORMATS) as file:
+        with Image.open(source, formats=PICTURE_FORMATS) as file:
             yield file
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         name = source.name if isinstance(source, Path) else "The upload"
