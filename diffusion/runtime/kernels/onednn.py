@@ -28,8 +28,8 @@ TYPICAL_ROWS = 1024
 BLOCK_BYTES = 4 << 20
 """Large intermediates are made in blocks of this size, which stay in the processor's cache."""
 WINOGRAD_WIDTHS = range(128, 641)
-"""Narrower convolutions gain nothing. Wider ones see few positions, and hold most of the weights,
-which the transform makes a third larger."""
+"""The gain is already slight at the narrow end. Wider convolutions see few positions, and hold
+most of the weights, which the transform makes a third larger."""
 FEW_SCORES = 256 * 256
 """Up to this many in a head, torch's own attention is as quick as blocked products."""
 LANES = 16

@@ -1,7 +1,7 @@
 """A 3x3 convolution with two thirds of the multiplications: Winograd's F(2, 3) down the columns.
 
 Two rows of output come from four 1x3 convolutions instead of six. Doing the same along the rows
-would save more, but costs bfloat16 another bit.
+would save more, but adds half as much rounding error again.
 """
 
 from collections.abc import Callable
